@@ -1,0 +1,3 @@
+//! The `pandofs` command.
+
+fn main() {}

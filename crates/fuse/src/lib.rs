@@ -1,0 +1,1 @@
+//! Serves a pandofs volume through FUSE.

@@ -1,0 +1,1 @@
+//! Sends pandofs snapshots through pipes and S3.

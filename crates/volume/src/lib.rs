@@ -1,0 +1,1 @@
+//! The pandofs file system as a library.
