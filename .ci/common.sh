@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# What the scripts in this directory share. Source it from the root of the repository.
+
+# Announces a stage, with the seconds since the script began.
+stage() {
+  printf '\n== [%4d s] %s\n' "$SECONDS" "$*"
+}
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs what `cargo test --workspace` needs in order to skip nothing.
+install_test_tools() {
+  install_packages acl attr build-essential fuse3 git rsync sqlite3 tar util-linux xz-utils zstd "$@"
+  if [[ -x .ci/install-seaweedfs ]]; then
+    PANDOFS_WEED=$(.ci/install-seaweedfs)
+    export PANDOFS_WEED
+  fi
+  # The mount tests skip themselves without it, and a run that skipped them would prove little.
+  if ! : 3<>/dev/fuse; then
+    echo "/dev/fuse cannot be opened, so nothing can be mounted" >&2
+    return 1
+  fi
+}
