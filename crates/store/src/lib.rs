@@ -1,1 +1,52 @@
-//! A crash-safe Bε-tree key-value store that clones a key range in constant time.
+//! A crash-safe key-value store on a Bε-tree, which clones or renames any range of keys in constant time.
+//!
+//! Writes are messages that wait in the upper nodes of the tree and move down in large batches, so none of them
+//! reads anything. A clone shares its source's data until enough has changed to pay for a copy.
+//!
+//! ```
+//! use pandofs_store::{Batch, Options, Store};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! # let path = directory.path().join("example");
+//! let store = Store::create(path, Options::default())?;
+//! let mut batch = Batch::new();
+//! batch.put("main/colour", "green").clone_prefix("main/", "fork/").put("fork/colour", "red");
+//! store.write(batch)?;
+//! store.sync()?;
+//!
+//! assert_eq!(store.get("main/colour")?.unwrap(), "green");
+//! assert_eq!(store.get("fork/colour")?.unwrap(), "red");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod bell;
+mod codec;
+mod device;
+mod durable;
+mod engine;
+mod error;
+mod figures;
+mod message;
+mod options;
+mod pool;
+mod range;
+mod read;
+mod run;
+mod space;
+mod store;
+mod table;
+mod tree;
+
+pub use batch::{Batch, MAX_BATCH_BYTES, MAX_BATCH_CLONES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use bytes::Bytes;
+pub use device::{Access, Device, FileDevice, sim};
+pub use engine::Report;
+pub use error::{Damage, Error, Result};
+pub use figures::{Info, Space, Stats};
+pub use message::Merge;
+pub use options::{Compression, Options};
+pub use read::{Diff, Difference, Scan, View};
+pub use store::Store;

@@ -1,0 +1,132 @@
+//! An image file or a block device.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::path::Path;
+
+use rustix::fs::{self, FallocateFlags, FlockOperation, Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
+
+use super::Device;
+use crate::error::{Error, Result};
+
+/// What [`FileDevice::open`] may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Read, along with other readers.
+    Read,
+    /// Read and write, alone.
+    Write,
+    /// The same, and make the file if it is missing.
+    Create,
+}
+
+/// An image file or a block device, locked while it is open, and read and written past the page cache if its host
+/// allows.
+#[derive(Debug)]
+pub struct FileDevice {
+    file: File,
+    is_block_device: bool,
+}
+
+impl FileDevice {
+    /// Fails with [`Error::InUse`] if a writer has the device, or if it is mounted as another file system.
+    pub fn open(path: impl AsRef<Path>, access: Access) -> Result<Self> {
+        let path = path.as_ref();
+        let kind = std::fs::metadata(path).ok().map(|metadata| metadata.file_type());
+        let is_block_device = kind.is_some_and(|kind| kind.is_block_device());
+        match kind {
+            Some(kind) if kind.is_dir() => return Err(refusal(Errno::ISDIR)),
+            Some(kind) if !kind.is_file() && !is_block_device => {
+                return Err(Error::Invalid("not a regular file or a block device".into()));
+            }
+            _ => {}
+        }
+        let flags = match access {
+            Access::Read => OFlags::RDONLY,
+            _ if is_block_device => OFlags::RDWR | OFlags::EXCL,
+            Access::Write => OFlags::RDWR,
+            Access::Create => OFlags::RDWR | OFlags::CREATE,
+        };
+        // Whoever can read the image can read every file in it, so a new one is private.
+        let file = File::from(fs::open(path, flags | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR).map_err(refusal)?);
+        if access == Access::Read {
+            lock(&file, FlockOperation::NonBlockingLockShared, is_block_device)?;
+        } else {
+            lock(&file, FlockOperation::NonBlockingLockExclusive, is_block_device)?;
+        }
+        if kind.is_none() {
+            let directory = std::fs::canonicalize(path)?.parent().map(File::open);
+            directory.and_then(io::Result::ok).map_or(Ok(()), |directory| directory.sync_all())?;
+        }
+        // A host without direct I/O refuses the flag, and is used through its cache.
+        let _ = fs::fcntl_setfl(&file, OFlags::DIRECT);
+        Ok(Self { file, is_block_device })
+    }
+}
+
+fn lock(file: &File, operation: FlockOperation, is_block_device: bool) -> Result<()> {
+    // udev holds a shared lock while it probes a block device, which it does after each writer has closed it.
+    for _ in 0..if is_block_device { 100 } else { 0 } {
+        match fs::flock(file, operation) {
+            Err(Errno::WOULDBLOCK) => std::thread::sleep(std::time::Duration::from_millis(5)),
+            done => return done.map_err(refusal),
+        }
+    }
+    fs::flock(file, operation).map_err(refusal)
+}
+
+fn refusal(errno: Errno) -> Error {
+    match errno {
+        Errno::BUSY | Errno::WOULDBLOCK => Error::InUse,
+        other => io::Error::from(other).into(),
+    }
+}
+
+impl Drop for FileDevice {
+    fn drop(&mut self) {
+        // A child between its fork and its exec shares the descriptor, and would keep the lock past the close.
+        let _ = fs::flock(&self.file, FlockOperation::Unlock);
+    }
+}
+
+impl Device for FileDevice {
+    fn len_bytes(&self) -> io::Result<u64> {
+        Ok(fs::seek(&self.file, SeekFrom::End(0))?)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.file.read_exact_at(buffer, offset)
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<()> {
+        self.file.write_all_at(buffer, offset)
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    fn host_free_bytes(&self) -> Option<u64> {
+        let free = |host: fs::StatVfs| host.f_bavail.saturating_mul(host.f_frsize);
+        (!self.is_block_device).then(|| fs::fstatvfs(&self.file).map_or(0, free))
+    }
+
+    fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
+        if self.is_block_device {
+            return Ok(());
+        }
+        match rustix::io::retry_on_intr(|| fs::fallocate(&self.file, FallocateFlags::empty(), offset, len)) {
+            // Such a host cannot promise anything, so its word for how much is free has to do.
+            Err(Errno::OPNOTSUPP) if self.host_free_bytes() < Some(len) => Err(Errno::NOSPC.into()),
+            Err(Errno::OPNOTSUPP) if self.len_bytes()? < offset + len => self.file.set_len(offset + len),
+            Err(Errno::OPNOTSUPP) => Ok(()),
+            done => Ok(done?),
+        }
+    }
+
+    fn discard(&self, offset: u64, len: u64) -> io::Result<()> {
+        Ok(fs::fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len)?)
+    }
+}

@@ -1,0 +1,182 @@
+//! The journal: two copies of the skeleton, to which each checkpoint adds a frame with the headers that are new.
+//!
+//! A frame is a checksum, a length and records, padded to whole sectors. Each checksum is seeded by the one before,
+//! and the superblock holds the last. A journal is made twice as large as its first frame, and replaced when full.
+
+use std::sync::Arc;
+
+use super::skeleton::{Declared, Loader, Numbering};
+use crate::codec::{Decoder, Encode, chained_checksum};
+use crate::device::{Buffer, Disk, Extent, SECTOR, SECTOR_BYTES};
+use crate::error::{Error, Result, ensure};
+use crate::options::Shape;
+use crate::space::{Allocator, Lease};
+use crate::tree::{Tree, unique_nodes};
+
+const FRAME_HEADER_BYTES: usize = 16;
+
+/// What the superblock knows of the journal.
+#[derive(Clone, Default)]
+pub(crate) struct JournalPlace {
+    copies: [Vec<Extent>; 2],
+    used_bytes: usize,
+    seed: u64,
+    last_checksum: u64,
+}
+
+impl JournalPlace {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        self.copies.iter().for_each(|copy| Extent::encode_list(copy, out));
+        out.count(self.used_bytes / SECTOR_BYTES);
+        out.fixed(self.seed);
+        out.fixed(self.last_checksum);
+    }
+
+    pub(super) fn decode(input: &mut Decoder<'_>) -> Result<Self> {
+        let copies = [Extent::decode_list(input)?, Extent::decode_list(input)?];
+        let capacity_bytes = Extent::total(&copies[0]);
+        ensure(capacity_bytes == Extent::total(&copies[1]), "the copies of the journal differ in size")?;
+        let used_bytes = input.at_most((capacity_bytes / SECTOR) as usize)? * SECTOR_BYTES;
+        Ok(Self { copies, used_bytes, seed: input.fixed()?, last_checksum: input.fixed()? })
+    }
+
+    pub(crate) fn capacity_bytes(&self) -> u64 {
+        Extent::total(&self.copies[0])
+    }
+
+    fn read_copy(&self, disk: &Disk, copy: usize) -> Buffer {
+        disk.read_around_faults(&self.copies[copy], self.used_bytes).0
+    }
+
+    /// The records of each frame, from the first of `copies` in which it is whole.
+    fn frames<'a>(&self, copies: &[&'a [u8]]) -> Option<Vec<&'a [u8]>> {
+        let (mut frames, mut offset, mut previous) = (Vec::new(), 0, self.seed);
+        while offset < self.used_bytes {
+            let whole = |copy: &&'a [u8]| {
+                let mut input = Decoder(&copy[offset..]);
+                let (checksum, len) = (input.fixed().ok()?, input.fixed().ok()?);
+                let records = input.take(usize::try_from(len).ok()?).ok()?;
+                (chained_checksum(previous, records) == checksum).then_some((checksum, records))
+            };
+            let records;
+            (previous, records) = copies.iter().find_map(whole)?;
+            offset += (FRAME_HEADER_BYTES + records.len()).next_multiple_of(SECTOR_BYTES);
+            frames.push(records);
+        }
+        (previous == self.last_checksum).then_some(frames)
+    }
+
+    /// The same from both copies. A stale frame can pass its own checksum, so each gets its turn to go first.
+    fn frames_of_either<'a>(&self, [first, second]: [&'a [u8]; 2]) -> Result<Vec<&'a [u8]>> {
+        let frames = self.frames(&[first, second]).or_else(|| self.frames(&[second, first]));
+        frames.ok_or_else(|| Error::damaged("both copies of the skeleton are damaged"))
+    }
+}
+
+/// A frame, and its checksum.
+fn frame(previous_checksum: u64, records: &[u8]) -> (Buffer, u64) {
+    let checksum = chained_checksum(previous_checksum, records);
+    let mut frame = Buffer::with_capacity(records.len() + 2 * SECTOR_BYTES);
+    frame.extend(&checksum.to_le_bytes());
+    frame.extend(&(records.len() as u64).to_le_bytes());
+    frame.extend(records);
+    frame.pad();
+    (frame, checksum)
+}
+
+pub(crate) struct Journal {
+    pub place: JournalPlace,
+    numbering: Numbering,
+    min_capacity_bytes: u64,
+    is_retired: bool,
+    /// Those of the two copies, after any of a journal that the durable checkpoint still needs.
+    leases: Vec<Lease>,
+}
+
+impl Journal {
+    /// A journal that has no space yet.
+    pub(crate) fn new(shape: Shape) -> Self {
+        let min_capacity_bytes = (shape.leaf_bytes / 16).clamp(32 << 10, 256 << 10).next_multiple_of(SECTOR);
+        let numbering = Numbering::default().restarted();
+        Self { place: JournalPlace::default(), numbering, min_capacity_bytes, is_retired: false, leases: Vec::new() }
+    }
+
+    pub(crate) fn open(
+        disk: &Disk,
+        place: JournalPlace,
+        shape: Shape,
+        allocator: &Arc<Allocator>,
+    ) -> Result<(Self, Loader)> {
+        ensure(place.used_bytes as u64 <= disk.device.len_bytes()?, "the skeleton lies beyond the end of the image")?;
+        let (first, second);
+        first = place.read_copy(disk, 0);
+        let frames = match place.frames(&[&first]) {
+            Some(frames) => frames,
+            None => {
+                second = place.read_copy(disk, 1);
+                place.frames_of_either([&first, &second])?
+            }
+        };
+        let mut loader = Loader::new(shape);
+        frames.into_iter().try_for_each(|records| loader.load(records))?;
+        let leases = place.copies.iter().map(|copy| allocator.claim(copy.clone())).collect::<Result<_>>()?;
+        let journal = Self { place, numbering: loader.numbering, leases, ..Self::new(shape) };
+        journal.reserve_successor(allocator);
+        Ok((journal, loader))
+    }
+
+    /// The next journal may be twice as large as this one, and has two copies.
+    fn reserve_successor(&self, allocator: &Allocator) {
+        allocator.set_journal_reserve(4 * self.place.capacity_bytes());
+    }
+
+    /// Whether so much of the journal is dead that a new one would be far smaller.
+    pub(crate) fn is_hollow(&self, tree: &Tree) -> bool {
+        self.place.capacity_bytes() > self.min_capacity_bytes
+            && (unique_nodes(tree.tops(), |_| true).len() as u64) < self.numbering.nodes / 4
+    }
+
+    /// Writes what is needed to load `tree`, without a flush, and leaves all that was written before as it is.
+    pub(crate) fn save(
+        &mut self,
+        tree: &Tree,
+        declared: &Declared,
+        disk: &Disk,
+        allocator: &Arc<Allocator>,
+    ) -> Result<()> {
+        let (mut bytes, mut checksum) = frame(self.place.last_checksum, &self.numbering.encode(tree, declared));
+        if std::mem::take(&mut self.is_retired)
+            || (self.place.used_bytes + bytes.len()) as u64 > self.place.capacity_bytes()
+        {
+            self.numbering = self.numbering.restarted();
+            let seed = fastrand::u64(..);
+            (bytes, checksum) = frame(seed, &self.numbering.encode(tree, declared));
+            let allocate = |len| Ok::<_, Error>([allocator.allocate_at_home(len)?, allocator.allocate(len)?]);
+            let len = bytes.len() as u64;
+            let leases = allocate((2 * len).max(self.min_capacity_bytes)).or_else(|_| allocate(len))?;
+            let copies = leases.each_ref().map(|lease| lease.extents.clone());
+            self.place = JournalPlace { copies, used_bytes: 0, seed, last_checksum: seed };
+            self.leases.extend(leases);
+            self.reserve_successor(allocator);
+        }
+        self.place.copies.iter().try_for_each(|copy| disk.write(copy, self.place.used_bytes, &bytes))?;
+        self.place.used_bytes += bytes.len();
+        self.place.last_checksum = checksum;
+        Ok(())
+    }
+
+    /// Frees the journal that this one replaced. Call it once a superblock that names this one is durable.
+    pub(crate) fn confirm(&mut self) {
+        self.leases.drain(..self.leases.len() - 2);
+    }
+
+    /// How many of the copies on the device are not whole.
+    pub(crate) fn bad_copies(&self, disk: &Disk) -> u64 {
+        (0..2).filter(|&copy| self.place.frames(&[&self.place.read_copy(disk, copy)]).is_none()).count() as u64
+    }
+
+    /// Makes the next save write a new journal.
+    pub(crate) fn retire(&mut self) {
+        self.is_retired = true;
+    }
+}

@@ -1,0 +1,160 @@
+//! The superblock: what a store is, and where its last checkpoint lies.
+//!
+//! There are two slots, used in turn so that a torn write leaves the checkpoint before, and each is kept in two
+//! places so that damage does not bring that older one back.
+
+use super::journal::JournalPlace;
+use crate::codec::{Decoder, Encode, checksum};
+use crate::device::{Buffer, Disk, Extent, SECTOR, SECTOR_BYTES};
+use crate::error::{Error, Result, ensure};
+use crate::options::{Compression, Shape};
+
+/// The version of the format that this release writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+const MAGIC: &[u8; 8] = b"pandofs\0";
+/// The magic, the version and the checksum keep their places in every version.
+const HEADER_BYTES: usize = 24;
+/// The space before the log.
+pub(crate) const AREA_BYTES: u64 = 1 << 20;
+const COPY_OFFSETS: [u64; 2] = [0, AREA_BYTES - 2 * SECTOR];
+
+#[derive(Clone)]
+pub(crate) struct Superblock {
+    pub id: u128,
+    /// Seeds the checksums of the log, so that neither an earlier store nor a stored value can pass for a record.
+    pub salt: u64,
+    pub shape: Shape,
+    pub compression: Compression,
+    pub log_bytes: u64,
+    /// Where the store ends; [`Extent::LIMIT`] if only its host limits it.
+    pub size_bytes: u64,
+    pub generation: u64,
+    /// The checkpoint holds exactly the batches up to this one.
+    pub sequence: u64,
+    /// The position of the first log record that may have later batches.
+    pub log_start: u64,
+    /// Whether the store was closed, so that the log has nothing.
+    pub is_clean: bool,
+    pub next_origin: u64,
+    pub journal: JournalPlace,
+}
+
+fn slot(copy_offset: u64, generation: u64) -> [Extent; 1] {
+    [Extent { offset: copy_offset + generation % 2 * SECTOR, len: SECTOR }]
+}
+
+impl Superblock {
+    pub(crate) fn log_extent(&self) -> Extent {
+        Extent { offset: AREA_BYTES, len: self.log_bytes }
+    }
+
+    /// The area that is kept for the journal.
+    pub(crate) fn home_extent(&self) -> Extent {
+        Extent { offset: self.log_extent().end(), len: self.log_bytes / 2 }
+    }
+
+    fn encode(&self) -> Result<Buffer> {
+        let mut out = MAGIC.to_vec();
+        out.fixed(FORMAT_VERSION.into());
+        out.fixed(0);
+        // The names of the features that a reader must know. This release defines none.
+        out.count(0);
+        [self.id as u64, (self.id >> 64) as u64, self.salt].into_iter().for_each(|number| out.fixed(number));
+        out.varint(self.shape.leaf_bytes);
+        out.count(self.shape.fanout);
+        out.count(self.shape.block_bytes);
+        out.push(self.compression.code());
+        for number in
+            [self.log_bytes, self.size_bytes, self.generation, self.sequence, self.log_start, self.next_origin]
+        {
+            out.varint(number);
+        }
+        out.push(self.is_clean.into());
+        self.journal.encode(&mut out);
+        if out.len() > SECTOR_BYTES {
+            // Free space is in too many pieces to name those of the journal.
+            return Err(Error::Full);
+        }
+        let mut sector = Buffer::padded(&out);
+        let sum = checksum(&sector[HEADER_BYTES..]);
+        sector[16..HEADER_BYTES].copy_from_slice(&sum.to_le_bytes());
+        Ok(sector)
+    }
+
+    pub(crate) fn decode(sector: &[u8]) -> Result<Self> {
+        let mut input = Decoder(sector.strip_prefix(MAGIC).ok_or(Error::NotAStore)?);
+        let version = input.fixed()?;
+        if version != u64::from(FORMAT_VERSION) {
+            return Err(Error::Unsupported(format!("format version {version}")));
+        }
+        ensure(input.fixed()? == checksum(input.0), "the superblock fails its checksum")?;
+        if let Some(feature) = input.list(Decoder::string)?.first() {
+            return Err(Error::Unsupported(format!("the feature {:?}", String::from_utf8_lossy(feature))));
+        }
+        let (id, salt) = (u128::from(input.fixed()?) | u128::from(input.fixed()?) << 64, input.fixed()?);
+        let shape = Shape {
+            leaf_bytes: input.varint()?,
+            fanout: input.at_most(1 << 16)?,
+            block_bytes: input.at_most(1 << 30)?,
+        };
+        let compression = Compression::from_code(input.byte()?)?;
+        let mut number = || input.at_most(1 << 62).map(|number| number as u64);
+        let superblock = Self {
+            id,
+            salt,
+            shape: shape.validate().map_err(|_| Error::damaged("the superblock's settings are out of bounds"))?,
+            compression,
+            log_bytes: number()?,
+            size_bytes: number()?,
+            generation: number()?,
+            sequence: number()?,
+            log_start: number()?,
+            next_origin: number()?,
+            is_clean: input.at_most(1)? == 1,
+            journal: JournalPlace::decode(&mut input)?,
+        };
+        let Self { log_bytes, size_bytes, log_start, .. } = superblock;
+        let aligned = [log_bytes / 2, size_bytes, log_start].iter().all(|number| number.is_multiple_of(SECTOR));
+        let ordered = superblock.home_extent().end() < size_bytes && size_bytes <= Extent::LIMIT;
+        let log_fits = (64 << 10..=64 << 20).contains(&log_bytes) && log_bytes.is_multiple_of(2);
+        ensure(aligned && ordered && log_fits, "the superblock's layout is impossible")?;
+        Ok(superblock)
+    }
+
+    /// Writes both copies of this generation's slot, without a flush.
+    pub(crate) fn write(&self, disk: &Disk) -> Result<()> {
+        let sector = self.encode()?;
+        COPY_OFFSETS.into_iter().try_for_each(|copy| Ok(disk.write(&slot(copy, self.generation), 0, &sector)?))
+    }
+
+    /// What each slot holds: both of the first copy, then both of the second.
+    fn read_slots(disk: &Disk) -> Vec<Result<Self>> {
+        let read = |offset| disk.read_around_faults(&[Extent { offset, len: 2 * SECTOR }], 2 * SECTOR_BYTES).0;
+        COPY_OFFSETS.map(read).iter().flat_map(|pair| pair.chunks(SECTOR_BYTES)).map(Self::decode).collect()
+    }
+
+    /// The newest superblock. With `salvage`, even if something else has overwritten the start of the device.
+    pub(crate) fn read(disk: &Disk, salvage: bool) -> Result<Self> {
+        let slots = Self::read_slots(disk);
+        let errors = || slots.iter().filter_map(|slot| slot.as_ref().err());
+        // One such slot may be damage. A newer release writes two, and they outrank whatever is left of an older one.
+        if let Some(newer) = errors().filter(|error| matches!(error, Error::Unsupported(_))).nth(1) {
+            return Err(newer.clone());
+        }
+        let Some(newest) = slots.iter().flatten().max_by_key(|superblock| superblock.generation) else {
+            return Err(errors().find(|error| !matches!(error, Error::NotAStore)).cloned().unwrap_or(Error::NotAStore));
+        };
+        ensure(salvage || slots[..2].iter().any(Result::is_ok), "the start of the image has been overwritten")?;
+        Ok(newest.clone())
+    }
+
+    /// Whether a copy that should hold this checkpoint does not.
+    pub(crate) fn has_bad_copy(&self, disk: &Disk) -> bool {
+        let mut slots = Self::read_slots(disk).into_iter().zip([0, 1, 0, 1]);
+        slots.any(|(slot, parity)| match slot {
+            Ok(other) => parity == self.generation % 2 && other.generation != self.generation,
+            Err(_) => parity == self.generation % 2 || self.is_clean,
+        })
+    }
+}

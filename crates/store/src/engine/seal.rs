@@ -1,0 +1,102 @@
+//! Sealing: writing frozen tables as runs, and putting them in the tree's inbox.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Engine, Load, State};
+use crate::error::Result;
+use crate::range::RangeRef;
+use crate::read::Frozen;
+use crate::table::ENTRY_OVERHEAD_BYTES;
+use crate::tree::{Layer, Tree};
+
+/// Beyond this urgency merging has fallen behind.
+const TOLERATED_URGENCY: usize = 6;
+const TOLERATED_INBOX_LAYERS: usize = 64;
+
+impl State {
+    /// Starts a new table, unless the active one has had no batch. Returns whether it did.
+    pub(super) fn freeze(&mut self) -> bool {
+        let version = &self.version;
+        if self.sequence == version.frozen.first().map_or(version.sealed_sequence, |newest| newest.sequence) {
+            return false;
+        }
+        let Load { charged_bytes, promised_bytes, .. } = std::mem::take(&mut self.load);
+        let frozen =
+            Frozen { table: std::mem::take(&mut self.active), sequence: self.sequence, charged_bytes, promised_bytes };
+        Arc::make_mut(&mut self.version).frozen.insert(0, frozen);
+        self.unlogged.resume_after(self.sequence);
+        true
+    }
+}
+
+impl Engine {
+    /// Puts every batch so far in the tree.
+    pub(super) fn seal_all(&self) -> Result<()> {
+        let mut state = self.state.write();
+        state.freeze();
+        let sequence = state.sequence;
+        drop(state);
+        self.seal_frozen(sequence).map(drop)
+    }
+
+    /// Seals the frozen tables up to batch `sequence`, oldest first. Returns whether there were any.
+    pub(super) fn seal_frozen(&self, sequence: u64) -> Result<bool> {
+        let mut sealed_any = false;
+        while self.state.read().version.sealed_sequence < sequence {
+            let sealer = self.sealer.lock();
+            let oldest = self.state.read().version.frozen.last().cloned();
+            let Some(oldest) = oldest.filter(|oldest| oldest.sequence <= sequence) else { break };
+            self.guarded(|| self.seal(&oldest))?;
+            sealed_any = true;
+            // Someone who needed only this table must not wait for the next.
+            parking_lot::MutexGuard::unlock_fair(sealer);
+        }
+        Ok(sealed_any)
+    }
+
+    fn seal(&self, frozen: &Frozen) -> Result<()> {
+        self.help_merging()?;
+        let (mut unreported_bytes, mut run_bytes) = (frozen.charged_bytes, 0);
+        let slices = self.emit(frozen.charged_bytes, None, |sink| {
+            frozen.table.points.for_each(|entry| {
+                run_bytes += (entry.record.len() + ENTRY_OVERHEAD_BYTES) as u64;
+                if sink.add(entry.key(), entry.kind, entry.payload())? {
+                    let bytes = std::mem::take(&mut run_bytes).min(unreported_bytes);
+                    unreported_bytes -= bytes;
+                    self.report_sealed(bytes);
+                    self.help_merging()?;
+                }
+                Ok(())
+            })
+        })?;
+
+        let mut inbox: Vec<Layer> = slices.into_iter().map(Layer::Slice).collect();
+        inbox.extend(frozen.table.range_layers(RangeRef::ALL));
+        self.publish(|version| {
+            inbox.extend_from_slice(&version.tree.inbox);
+            version.tree = Arc::new(Tree { inbox, root: version.tree.root.clone() });
+            version.frozen.pop();
+            version.sealed_sequence = frozen.sequence;
+        });
+        self.allocator.release(frozen.promised_bytes);
+        self.report_sealed(unreported_bytes);
+        self.bells.maintain.ring();
+        Ok(())
+    }
+
+    fn report_sealed(&self, bytes: u64) {
+        self.unsealed_bytes.fetch_sub(bytes, Relaxed);
+        self.wake_writers();
+    }
+
+    /// Back-pressure. The further merging is behind, the more of it is done for each run that is sealed. That slows
+    /// writers by degrees, and bounds the layers that a query passes.
+    fn help_merging(&self) -> Result<()> {
+        let tree = self.tree();
+        let rounds = tree.summary().urgency.saturating_sub(TOLERATED_URGENCY).div_ceil(2).min(8)
+            + usize::from(tree.inbox.len() > TOLERATED_INBOX_LAYERS);
+        drop(tree);
+        (0..rounds).try_for_each(|_| self.maintain().map(drop))
+    }
+}

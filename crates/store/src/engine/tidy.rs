@@ -1,0 +1,218 @@
+//! Tidying: the work that needs to know what is shared. It returns space, and keeps scans quick with age.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::Engine;
+use super::maintain::{Job, Maintainer};
+use crate::device::SECTOR;
+use crate::error::{Error, Result};
+use crate::range::{Direction, Range, union};
+use crate::run::{Appetite, Builder, Run, RunCursor, Size};
+use crate::space::Need;
+use crate::tree::policy::{self, Churn, Plan};
+use crate::tree::{Census, Draft, Edge, Knowledge, Layer, Node, Reshaper, Slice, Translation, Usage};
+
+/// How much to rewrite for each byte that may be gained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effort {
+    /// Unasked.
+    Routine,
+    /// Someone waits for the space.
+    Thorough,
+    /// A write would otherwise be refused.
+    Desperate,
+}
+
+impl Effort {
+    /// A run is compacted when one part in this many is invisible.
+    fn run_parts(self) -> u64 {
+        [4, 16, 128][self as usize]
+    }
+
+    /// A leaf that shares nothing is rewritten when one part in this many has changed.
+    fn leaf_parts(self) -> u64 {
+        [12, 32, 128][self as usize]
+    }
+}
+
+impl Engine {
+    /// Does a round of tidying. Returns false if nothing was worth it.
+    pub(super) fn tidy(&self, effort: Effort) -> Result<bool> {
+        let maintainer = &mut *self.maintainer.lock();
+        self.guarded(|| {
+            self.take_inbox();
+            let tree = self.tree();
+            let is_tidy = |(tidied, how): &(_, Effort)| *how >= effort && Arc::downgrade(&tree).ptr_eq(tidied);
+            let Some(root) = tree.root.as_ref().filter(|_| !maintainer.tidied.as_ref().is_some_and(is_tidy)) else {
+                return Ok(false);
+            };
+            let census = Census::of([root]);
+            let worked = self.compact_runs(root, &census, effort, maintainer)?
+                || self.flush_buffers(root, &census, effort)
+                || self.run_jobs(&tree, self.leaves_to_rewrite(&census, effort), |_| true, maintainer)?;
+            maintainer.tidied = (!worked).then(|| (Arc::downgrade(&tree), effort));
+            Ok(worked)
+        })
+    }
+
+    /// Frees space until `is_enough`, or until nothing more is worth the effort.
+    pub(crate) fn reclaim(&self, effort: Effort, is_enough: impl Fn() -> bool) -> Result<()> {
+        self.seal_all()?;
+        // Other writers could keep it busy for ever.
+        for _ in 0..256 + 8 * self.allocator.leased_bytes() / self.shape.leaf_bytes {
+            self.checkpoint()?;
+            if is_enough() {
+                return Ok(());
+            }
+            let had_inbox = !self.tree().inbox.is_empty();
+            if !(had_inbox && self.maintain()? || self.tidy(effort)? || self.maintain()?) {
+                break;
+            }
+        }
+        self.checkpoint()?;
+        self.shrink_journal()
+    }
+
+    /// Rewrites runs without what no slice refers to, once for all who share the rest.
+    fn compact_runs(
+        &self,
+        root: &Edge,
+        census: &Census<'_>,
+        effort: Effort,
+        maintainer: &mut Maintainer,
+    ) -> Result<bool> {
+        let mut candidates = Vec::new();
+        for usage in census.runs.values().filter(|usage| !usage.is_damaged()) {
+            let (run, all_bytes) = (usage.run, usage.run.data_bytes());
+            if all_bytes <= SECTOR || maintainer.unreadable_runs.contains(&run.id) {
+                continue;
+            }
+            let visible_bytes = usage.visible_share(&self.context.reader, all_bytes);
+            if all_bytes - visible_bytes >= (all_bytes / effort.run_parts()).max(SECTOR) {
+                candidates.push((visible_bytes, usage));
+            }
+        }
+        candidates.sort_by_key(|(visible_bytes, usage)| visible_bytes * 1024 / usage.run.data_bytes());
+
+        let (mut successors, mut written_bytes) = (HashMap::new(), 0);
+        for (visible_bytes, usage) in candidates {
+            match self.compact(usage, visible_bytes) {
+                Ok(Some(successor)) => _ = successors.insert(usage.run.id, successor),
+                Ok(None) | Err(Error::Damaged(_)) => _ = maintainer.unreadable_runs.insert(usage.run.id),
+                Err(Error::Full) => break,
+                Err(error) => return Err(error),
+            }
+            written_bytes += visible_bytes + SECTOR;
+            if written_bytes >= 2 * self.shape.leaf_bytes.max(1 << 18) {
+                break;
+            }
+        }
+        if successors.is_empty() {
+            return Ok(false);
+        }
+        let moved = |layer: &Layer| match layer.slice().and_then(|slice| Some((slice, successors.get(&slice.run.id)?)))
+        {
+            Some((slice, run)) => {
+                Layer::Slice(Slice { run: run.clone(), knowledge: Knowledge::Unmeasured, ..slice.clone() })
+            }
+            None => layer.clone(),
+        };
+        let repoint = |node: &Node| {
+            let draft = || Draft { layers: node.layers.iter().map(moved).collect(), ..node.draft() };
+            node.slices().any(|slice| successors.contains_key(&slice.run.id)).then(|| vec![draft()])
+        };
+        self.replace_root(self.reshaper().rewrite(root, |_| true, repoint), 0);
+        Ok(true)
+    }
+
+    fn compact(&self, usage: &Usage<'_>, visible_bytes: u64) -> Result<Option<Arc<Run>>> {
+        let (reader, same_keys) = (&self.context.reader, Translation::default());
+        let mut builder = Builder::new(self.shape, self.compression, visible_bytes);
+        for range in usage.visible_ranges() {
+            let cursor =
+                RunCursor::open(reader, usage.run, &same_keys, range.as_ref(), Direction::Forward, Appetite::Once);
+            let Some(mut cursor) = cursor.map_err(|fault| fault.error)? else { continue };
+            while cursor.advance(reader).map_err(|fault| fault.error)? {
+                if let Some(fault) = cursor.fault {
+                    return Err(fault.error);
+                }
+                let (kind, payload) = cursor.message();
+                builder.add(cursor.key(), kind, payload);
+            }
+        }
+        // It can come out larger if it was compressed better than the store now compresses.
+        let built = builder.finish().filter(|built| built.device_bytes() <= usage.run.device_bytes());
+        built.map(|built| Ok(self.write_run(built, Some(usage.run.origin), Some(Need::Compaction))?.run)).transpose()
+    }
+
+    /// Sends down the buffers that may hide much of what is below them.
+    fn flush_buffers(&self, root: &Edge, census: &Census<'_>, effort: Effort) -> bool {
+        let is_worthwhile = |node: &Node| {
+            let buffered: Size = node.slices().map(|slice| slice.size).sum();
+            let below: Size = node.edges.iter().map(|edge| edge.node.summary.size).sum();
+            let enough_bytes = below.bytes.min(4 * self.shape.leaf_bytes) / effort.leaf_parts();
+            let deletes_wait = buffered.deletes > 0 && effort > Effort::Routine;
+            node.height > 0
+                && (deletes_wait || policy::weight(buffered, below) > enough_bytes.max(self.shape.small_bytes()))
+        };
+        let chosen: HashSet<usize> =
+            census.nodes.iter().filter(|node| is_worthwhile(node)).map(|node| node.address()).collect();
+        if !chosen.is_empty() {
+            let reshaper = self.reshaper();
+            let flush = |node: &Node| chosen.contains(&node.address()).then(|| vec![reshaper.flush(node.draft())]);
+            self.replace_root(reshaper.rewrite(root, |_| true, flush), 0);
+        }
+        !chosen.is_empty()
+    }
+
+    /// Leaves that have changed or are in pieces, and whose rewriting would copy little that is shared.
+    fn leaves_to_rewrite<'a>(&self, census: &Census<'a>, effort: Effort) -> impl Iterator<Item = Job<'a>> + use<'a> {
+        let mut jobs = Vec::new();
+        for &node in census.nodes.iter().filter(|node| node.height == 0) {
+            let slices: Vec<&Slice> = node.slices().collect();
+            let all = policy::total(&slices);
+            if (slices.len() == 1 && all.deletes == 0)
+                || slices.iter().any(|slice| slice.knowledge == Knowledge::Damaged)
+            {
+                continue;
+            }
+            let churn = Churn::of(&slices);
+            let has_changed = churn.changes_weight * effort.leaf_parts() > churn.base.bytes;
+            let is_in_pieces = slices.len() > 3 && all.bytes / (slices.len() as u64) < self.shape.leaf_bytes / 8;
+            let shared_bytes: u64 =
+                slices.iter().filter(|slice| census.is_shared(slice)).map(|slice| slice.size.bytes).sum();
+            let deleted_bytes = policy::weight(Size { bytes: 0, ..all }, churn.base);
+            // Tiny leaves cost a scan nothing, and a run of their own would take more space than they do now.
+            let is_worthwhile = all.deletes > 0 || all.bytes >= self.shape.small_bytes();
+            let is_affordable = churn.pays_for(shared_bytes) && (has_changed || shared_bytes <= all.bytes / 8);
+            if (has_changed || is_in_pieces) && is_worthwhile && is_affordable {
+                let need = if deleted_bytes >= shared_bytes / 2 { Need::Purge } else { Need::Ordinary };
+                jobs.push((Reverse(churn.changes_weight), Job { node, plan: Plan::whole_leaf(slices), need }));
+            }
+        }
+        jobs.sort_by_key(|(rank, _)| *rank);
+        jobs.into_iter().map(|(_, job)| job)
+    }
+
+    /// The device bytes that only keys with these prefixes can see.
+    pub(crate) fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
+        if self.ensure_writable().is_ok() {
+            self.seal_all()?;
+        }
+        let all = self.visible_tree();
+        let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix)).collect());
+        let reshaper = Reshaper::blind(self.shape);
+        let erase = (!hidden.is_empty()).then_some(Layer::Erase(hidden));
+        let rest = reshaper.settle(reshaper.cover(erase.into_iter().collect(), all.clone()));
+        let bytes = |root: &Option<Edge>| Census::of(root).visible_device_bytes(&self.context.reader);
+        Ok(bytes(&all).saturating_sub(bytes(&rest)))
+    }
+
+    /// The tree as it will be when every range message has arrived.
+    pub(crate) fn visible_tree(&self) -> Option<Edge> {
+        let view = self.state.read().view();
+        view.subgraph(&Range::prefix(&[]), self.shape)
+    }
+}

@@ -1,0 +1,122 @@
+//! What a store tells about itself.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::durable::superblock::FORMAT_VERSION;
+use crate::engine::Engine;
+use crate::options::Compression;
+use crate::tree::Census;
+
+/// How full a store is. The log and the reserves are in none of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Space {
+    /// Used and free together.
+    pub total_bytes: u64,
+    /// What is stored, and what is set aside for writes that are still in memory.
+    pub used_bytes: u64,
+    /// What writes can still take, as far as the host has it too.
+    pub free_bytes: u64,
+}
+
+/// What a store is, and the shape of its tree.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The version of the format on the device.
+    pub format_version: u32,
+    /// Chosen at random when the store was made.
+    pub id: u128,
+    /// How new blocks are compressed.
+    pub compression: Compression,
+    /// The levels of nodes above the leaves.
+    pub height: u64,
+    /// Nodes, leaves included. One that clones share counts once.
+    pub nodes: u64,
+    /// Leaves.
+    pub leaves: u64,
+    /// Runs.
+    pub runs: u64,
+    /// The most layers that a query passes.
+    pub max_layers: u64,
+    /// See [`Options::leaf_bytes`](crate::Options::leaf_bytes).
+    pub leaf_bytes: u64,
+    /// See [`Options::fanout`](crate::Options::fanout).
+    pub fanout: u64,
+    /// The part of the used space that is known to hold nothing visible.
+    pub reclaiming_bytes: u64,
+    /// Why the store has turned read-only, if it has.
+    pub failure: Option<String>,
+}
+
+/// What a store has done since it was opened.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Blocks that queries found in the cache.
+    pub cache_hits: u64,
+    /// Blocks that they did not.
+    pub cache_misses: u64,
+    /// What the cache holds now.
+    pub cache_bytes: u64,
+    /// Read requests to the device.
+    pub reads: u64,
+    /// Bytes read from it.
+    pub read_bytes: u64,
+    /// Write requests to the device.
+    pub writes: u64,
+    /// Bytes written to it.
+    pub written_bytes: u64,
+    /// Flushes of the device.
+    pub flushes: u64,
+    /// The bytes of the batches. Written bytes over these is the write amplification.
+    pub accepted_bytes: u64,
+    /// Merges.
+    pub merges: u64,
+    /// What waits to be sealed or merged now.
+    pub backlog_bytes: u64,
+}
+
+impl Engine {
+    pub(crate) fn space(&self) -> Space {
+        let (used_bytes, free_bytes) = self.allocator.used_and_free_bytes();
+        Space { total_bytes: used_bytes + free_bytes, used_bytes, free_bytes }
+    }
+
+    pub(crate) fn info(&self) -> Info {
+        let root = self.visible_tree();
+        let census = Census::of(&root);
+        let needed_bytes = census.visible_device_bytes(&self.context.reader) + self.journal_bytes();
+        Info {
+            format_version: FORMAT_VERSION,
+            id: self.id,
+            compression: self.compression,
+            height: root.as_ref().map_or(0, |root| root.node.height as u64),
+            nodes: census.nodes.len() as u64,
+            leaves: census.nodes.iter().filter(|node| node.height == 0).count() as u64,
+            runs: census.runs.len() as u64,
+            max_layers: root.as_ref().map_or(0, |root| root.node.summary.path_layers as u64),
+            leaf_bytes: self.shape.leaf_bytes,
+            fanout: self.shape.fanout as u64,
+            reclaiming_bytes: self.allocator.leased_bytes().saturating_sub(needed_bytes),
+            failure: self.failure.get().cloned(),
+        }
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let (reader, traffic) = (&self.context.reader, &self.disk().traffic);
+        Stats {
+            cache_hits: reader.hits.load(Relaxed),
+            cache_misses: reader.misses.load(Relaxed),
+            cache_bytes: reader.cached_bytes(),
+            reads: traffic.reads.load(Relaxed),
+            read_bytes: traffic.read_bytes.load(Relaxed),
+            writes: traffic.writes.load(Relaxed),
+            written_bytes: traffic.written_bytes.load(Relaxed),
+            flushes: traffic.flushes.load(Relaxed),
+            accepted_bytes: self.accepted_bytes.load(Relaxed),
+            merges: self.merges.load(Relaxed),
+            backlog_bytes: self.tree().summary().backlog_bytes.saturating_add(self.unsealed_bytes.load(Relaxed)),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Comparing the keys under two prefixes.
+//!
+//! A key can differ only if it is in a sheet that one side has and the other lacks. Only those sheets are read.
+
+use bytes::Bytes;
+
+use super::stack::{Sheet, Stack};
+use super::{Merger, View};
+use crate::error::Result;
+use crate::range::{Cut, CutRef, Direction, Range, RangeRef};
+use crate::run::{Appetite, Fault};
+
+/// A key whose value is not the same under two prefixes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// The key without either prefix.
+    pub suffix: Vec<u8>,
+    /// The value under the first prefix.
+    pub a: Option<Bytes>,
+    /// The value under the second.
+    pub b: Option<Bytes>,
+}
+
+/// The differences between two prefixes, in key order. It ends at the first error.
+#[must_use]
+pub struct Diff {
+    view: View,
+    prefixes: [Vec<u8>; 2],
+    /// The suffixes beyond the current stacks.
+    rest: Range,
+    /// For each side, a merger at the next key of its own sheets.
+    candidates: [Option<Merger>; 2],
+}
+
+impl Diff {
+    pub(super) fn new(view: View, a: &[u8], b: &[u8]) -> Self {
+        Self { view, prefixes: [a.to_vec(), b.to_vec()], rest: RangeRef::ALL.to_owned(), candidates: [None, None] }
+    }
+
+    /// Passes over the suffixes before `suffix` without reading them. It never goes back.
+    pub fn seek(&mut self, suffix: impl AsRef<[u8]>) {
+        let start = Cut::before(suffix.as_ref().to_vec());
+        if self.next_candidate().map_or(self.rest.start < start, |next| *next < *start.key) {
+            (self.rest.start, self.candidates) = (start, [None, None]);
+        }
+    }
+
+    fn candidate(&self, side: usize) -> Option<&[u8]> {
+        self.candidates[side].as_ref().map(|merger| &merger.key()[self.prefixes[side].len()..])
+    }
+
+    fn next_candidate(&self) -> Option<&[u8]> {
+        self.candidate(0).into_iter().chain(self.candidate(1)).min()
+    }
+
+    fn advance(&mut self, side: usize) -> Result<()> {
+        if let Some(mut merger) = self.candidates[side].take()
+            && merger.advance_key(&self.view.version.context.reader).map_err(|(_, fault)| fault.into_error())?
+        {
+            self.candidates[side] = Some(merger);
+        }
+        Ok(())
+    }
+
+    fn enter_next_stacks(&mut self) -> std::result::Result<(), Box<Fault>> {
+        let version = &self.view.version;
+        let mut suffixes = self.rest.clone();
+        let stacks = self.prefixes.each_ref().map(|prefix| {
+            let range = suffixes.as_ref().rebased(0, prefix);
+            let stack = Stack::first(self.view.tables(), &version.tree, range, Direction::Forward);
+            suffixes.end = stack.range.end.as_ref().rebased(prefix.len(), &[]);
+            stack
+        });
+        let common = common_sheets(&stacks);
+        for (side, stack) in stacks.iter().enumerate() {
+            let (range, mut sources) = (suffixes.as_ref().rebased(0, &self.prefixes[side]), Vec::new());
+            for (_, sheet) in
+                stack.sheets.iter().enumerate().filter(|(at, _)| !common.iter().any(|pair| pair[side] == *at))
+            {
+                sources.extend(sheet.open(
+                    &version.context.reader,
+                    range.as_ref(),
+                    Direction::Forward,
+                    Appetite::Unknown,
+                )?);
+            }
+            self.candidates[side] = Some(Merger::new(sources, Direction::Forward, true));
+        }
+        self.rest.start = suffixes.end;
+        Ok(())
+    }
+
+    fn find_next(&mut self) -> Result<Option<Difference>> {
+        loop {
+            let Some(suffix) = self.next_candidate().map(<[u8]>::to_vec) else {
+                if self.rest.as_ref().is_empty() {
+                    return Ok(None);
+                }
+                self.enter_next_stacks().map_err(|fault| fault.into_error())?;
+                (0..2).try_for_each(|side| self.advance(side))?;
+                continue;
+            };
+            for side in 0..2 {
+                if self.candidate(side) == Some(&suffix) {
+                    self.advance(side)?;
+                }
+            }
+            let value = |side: usize| self.view.get([&self.prefixes[side], &suffix[..]].concat());
+            let (a, b) = (value(0)?, value(1)?);
+            if a != b {
+                return Ok(Some(Difference { suffix, a, b }));
+            }
+        }
+    }
+}
+
+/// The places on each side of sheets that both have, in the same order.
+fn common_sheets([a, b]: &[Stack<'_>; 2]) -> Vec<[usize; 2]> {
+    // Two sheets are the same if they take the same suffix to the same key of the same run.
+    let identity = |sheet: &Sheet<'_>, start: CutRef<'_>| match sheet {
+        Sheet::Run(run, translation) => Some((run.origin, start.rebased(translation.strip, &translation.prefix))),
+        Sheet::Points(_) => None,
+    };
+    let others: Vec<_> = b.sheets.iter().map(|sheet| identity(sheet, b.range.start.as_ref())).collect();
+    let mut common: Vec<[usize; 2]> = Vec::new();
+    for (at, sheet) in a.sheets.iter().enumerate() {
+        let (from, wanted) = (common.last().map_or(0, |pair| pair[1] + 1), identity(sheet, a.range.start.as_ref()));
+        common.extend(
+            (from..others.len()).find(|&other| wanted.is_some() && others[other] == wanted).map(|other| [at, other]),
+        );
+    }
+    common
+}
+
+impl Iterator for Diff {
+    type Item = Result<Difference>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.find_next();
+        if next.is_err() {
+            (self.rest.start, self.candidates) = (self.rest.end.clone(), [None, None]);
+        }
+        next.transpose()
+    }
+}

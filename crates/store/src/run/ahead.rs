@@ -1,0 +1,134 @@
+//! Reading ahead: noticing sequential reads, and holding the chunks that were fetched for them.
+//!
+//! Which chunks come next is for the tree to say, since a scan follows keys from run to run.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::index::Index;
+use super::{Run, partition_point};
+use crate::device::Disk;
+use crate::pool::Pool;
+
+/// Chunk `n` of a run is the blocks that start in its `n`th span of this many bytes.
+pub(crate) const CHUNK_BYTES: usize = 1 << 20;
+const MAX_WINDOW_CHUNKS: usize = 8;
+const THREADS: usize = 4;
+
+/// How many requests in a row have each begun about where the last one of this run ended.
+#[derive(Default)]
+pub(super) struct Streak {
+    next_block: AtomicUsize,
+    length: AtomicUsize,
+}
+
+impl Streak {
+    /// Notes a request, and returns how many chunks to read ahead of it.
+    pub(super) fn note(&self, blocks: Range<usize>, bytes: usize) -> usize {
+        let expected = self.next_block.swap(blocks.end, Relaxed);
+        // Several threads that serve one sequential reader do not arrive quite in order.
+        if blocks.start.abs_diff(expected) > 2 * blocks.len() {
+            self.length.store(0, Relaxed);
+            return 0;
+        }
+        let length = self.length.fetch_add(1, Relaxed) + 1;
+        if length >= 3 || length * bytes >= CHUNK_BYTES / 4 { 2 + bytes / CHUNK_BYTES } else { 0 }
+    }
+}
+
+struct Chunk {
+    name: (u64, usize),
+    place: Range<usize>,
+    /// Whoever wants the bytes first reads them, and the others wait. `None` is a failed read.
+    bytes: OnceLock<Option<Bytes>>,
+    taken_bytes: AtomicUsize,
+    /// The window of the request that brought this chunk.
+    window_chunks: usize,
+}
+
+impl Chunk {
+    fn load(&self, disk: &Disk, run: &Run) -> Option<&Bytes> {
+        self.bytes.get_or_init(|| disk.read(&run.extents, self.place.clone()).ok()).as_ref()
+    }
+}
+
+pub(crate) struct ReadAhead {
+    /// Most recently used first.
+    chunks: Mutex<VecDeque<Arc<Chunk>>>,
+    capacity_chunks: usize,
+    pub pool: Pool,
+}
+
+impl ReadAhead {
+    pub(super) fn new(budget_bytes: u64, background: bool) -> Self {
+        let capacity_chunks = (budget_bytes as usize / CHUNK_BYTES).min(128);
+        let pool = Pool::new("read-ahead", if background { THREADS } else { 0 });
+        Self { chunks: Mutex::default(), capacity_chunks, pool }
+    }
+
+    pub(super) fn held_bytes(&self) -> u64 {
+        self.chunks.lock().iter().map(|chunk| chunk.place.len() as u64).sum()
+    }
+
+    pub(super) fn forget(&self, is_chosen: impl Fn(u64) -> bool) {
+        self.chunks.lock().retain(|chunk| !is_chosen(chunk.name.0));
+    }
+
+    /// The window to use when `wanted_chunks` are asked for. It leaves room for several streams, or layers of one.
+    pub(crate) fn window_chunks(&self, wanted_chunks: usize) -> usize {
+        wanted_chunks.min(MAX_WINDOW_CHUNKS).min(self.capacity_chunks / 4)
+    }
+
+    fn touch(chunks: &mut VecDeque<Arc<Chunk>>, name: (u64, usize)) -> Option<Arc<Chunk>> {
+        let chunk = chunks.remove(chunks.iter().position(|chunk| chunk.name == name)?)?;
+        chunks.push_front(chunk.clone());
+        Some(chunk)
+    }
+
+    /// The bytes of a block, if they were asked for ahead. Sets `ahead_chunks` when it is time to ask for more.
+    pub(super) fn take(&self, disk: &Disk, run: &Run, place: &Range<usize>, ahead_chunks: &mut usize) -> Option<Bytes> {
+        let chunk = Self::touch(&mut self.chunks.lock(), (run.id, place.start / CHUNK_BYTES))?;
+        // A stray read that happens on a chunk must not call for more, so a good part of it has to be used first.
+        let (taken, enough) = (chunk.taken_bytes.fetch_add(place.len(), Relaxed), chunk.place.len() / 4);
+        if (taken..taken + place.len()).contains(&enough) {
+            *ahead_chunks = 2 * chunk.window_chunks;
+        }
+        Some(chunk.load(disk, run)?.slice(place.start - chunk.place.start..place.end - chunk.place.start))
+    }
+
+    /// Starts reading the chunks that hold `blocks`.
+    pub(crate) fn request(
+        &self,
+        disk: &Arc<Disk>,
+        run: &Arc<Run>,
+        index: &Index,
+        blocks: Range<usize>,
+        window_chunks: usize,
+    ) {
+        let chunk_of = |block: usize| index.blocks[block].place.start / CHUNK_BYTES;
+        let first_block = |chunk: usize| partition_point(0..index.blocks.len(), |block| chunk_of(block) < chunk);
+        for number in chunk_of(blocks.start)..=chunk_of(blocks.end - 1) {
+            let (name, blocks) = ((run.id, number), first_block(number)..first_block(number + 1));
+            let mut chunks = self.chunks.lock();
+            if blocks.is_empty() || Self::touch(&mut chunks, name).is_some() {
+                continue;
+            }
+            let (place, taken_bytes) = (index.place(blocks), AtomicUsize::new(0));
+            if place.len() > 2 * CHUNK_BYTES {
+                continue;
+            }
+            let chunk = Arc::new(Chunk { name, place, bytes: OnceLock::new(), taken_bytes, window_chunks });
+            chunks.push_front(chunk.clone());
+            chunks.truncate(self.capacity_chunks);
+            drop(chunks);
+            let (disk, run) = (disk.clone(), run.clone());
+            self.pool.run(move || _ = chunk.load(&disk, &run));
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! Which parts of the device are free, and how much of that is promised.
+//!
+//! Nothing here is stored. At open every extent that the skeleton names is claimed, and the rest is free. An extent
+//! is freed when its [`Lease`] is dropped. The last durable checkpoint holds on to its tree, and every view to its
+//! own, so nothing is reused while a crash or a reader could still need it.
+
+mod holes;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::bell::Bell;
+use crate::device::{Disk, Extent, SECTOR};
+use crate::error::{Error, Result, ensure};
+use holes::Holes;
+
+/// How much more than is needed a host is asked for at a time.
+const BACKING_STEP_BYTES: u64 = 8 << 20;
+/// How much is asked for at a time of a host that has refused.
+const SCARCE_STEP_BYTES: u64 = 256 << 10;
+
+/// How deep into the reserves a promise may reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// Anything that may add to the space in use.
+    Ordinary,
+    /// A batch that removes things.
+    Removal,
+    /// A merge that frees more than it takes, though maybe only after compactions.
+    Purge,
+    /// A batch that removes things, when reclaiming has not made room for it.
+    LastRemoval,
+    /// A compaction, which frees more than it takes at the next checkpoint.
+    Compaction,
+}
+
+pub(crate) struct Allocator {
+    disk: Arc<Disk>,
+    /// The most that one merge or compaction writes.
+    rewrite_bytes: u64,
+    /// Where the home area ends and the general one begins.
+    home_end: u64,
+    discards: bool,
+    /// Rung when there is space to give back to the host.
+    surplus: Arc<Bell>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Free space near the start of the device, kept for the journal so that an image cut short still has one.
+    home: Holes,
+    /// Free space that the host has set aside for us.
+    backed: Holes,
+    /// Free space that the host may not have.
+    bare: Holes,
+    end: u64,
+    leased_bytes: u64,
+    promised_bytes: u64,
+    /// What the next checkpoint may need.
+    journal_reserve_bytes: u64,
+}
+
+/// Extents that are in use until this is dropped.
+pub(crate) struct Lease {
+    pub extents: Vec<Extent>,
+    allocator: Arc<Allocator>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut state = self.allocator.state.lock();
+        for &extent in &self.extents {
+            state.leased_bytes -= extent.len;
+            if extent.offset < self.allocator.home_end { &mut state.home } else { &mut state.backed }.add(extent);
+        }
+        if self.allocator.discards && self.allocator.surplus_bytes(&state) > 0 {
+            self.allocator.surplus.ring();
+        }
+    }
+}
+
+/// Space that is set aside until this is dropped.
+pub(crate) struct Promise<'a> {
+    allocator: &'a Allocator,
+    bytes: u64,
+}
+
+impl Promise<'_> {
+    /// Leaves it to the caller to call [`Allocator::release`].
+    pub(crate) fn keep(mut self) -> u64 {
+        std::mem::take(&mut self.bytes)
+    }
+}
+
+impl Drop for Promise<'_> {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.allocator.release(self.bytes);
+        }
+    }
+}
+
+impl Allocator {
+    /// All of `home` is free, and all from there to `end`.
+    pub(crate) fn new(
+        disk: Arc<Disk>,
+        home: Extent,
+        end: u64,
+        leaf_bytes: u64,
+        discards: bool,
+        surplus: Arc<Bell>,
+    ) -> Self {
+        let mut state = State { end, ..State::default() };
+        state.home.add(home);
+        state.bare.add(Extent { offset: home.end(), len: end - home.end() });
+        let rewrite_bytes = Self::rewrite_bytes(leaf_bytes);
+        Self { disk, rewrite_bytes, home_end: home.end(), discards, surplus, state: Mutex::new(state) }
+    }
+
+    pub(crate) fn rewrite_bytes(leaf_bytes: u64) -> u64 {
+        (2 * leaf_bytes).max(256 << 10)
+    }
+
+    /// Marks extents that the stored state names as in use.
+    pub(crate) fn claim(self: &Arc<Self>, extents: Vec<Extent>) -> Result<Lease> {
+        let mut state = self.state.lock();
+        for &extent in &extents {
+            ensure(state.home.remove(extent) || state.bare.remove(extent), "an extent is used twice or out of bounds")?;
+        }
+        Ok(self.lease(&mut state, extents))
+    }
+
+    fn lease(self: &Arc<Self>, state: &mut State, extents: Vec<Extent>) -> Lease {
+        state.leased_bytes += Extent::total(&extents);
+        Lease { extents, allocator: self.clone() }
+    }
+
+    fn reserve_bytes(&self, state: &State, need: Need) -> u64 {
+        let half_rewrites = match need {
+            Need::Ordinary => 6,
+            Need::Removal => 4,
+            Need::Purge => 2,
+            Need::LastRemoval => 1,
+            Need::Compaction => 0,
+        };
+        state.journal_reserve_bytes + half_rewrites * self.rewrite_bytes / 2
+    }
+
+    /// Sets `bytes` aside, on the host too, or fails with [`Error::Full`].
+    pub(crate) fn promise(&self, bytes: u64, need: Need) -> Result<Promise<'_>> {
+        let mut state = self.state.lock();
+        let wanted = state.promised_bytes + bytes + self.reserve_bytes(&state, need);
+        if state.backed.bytes() < wanted {
+            self.back(&mut state, wanted)?;
+        }
+        state.promised_bytes += bytes;
+        Ok(Promise { allocator: self, bytes })
+    }
+
+    pub(crate) fn release(&self, promised_bytes: u64) {
+        self.state.lock().promised_bytes -= promised_bytes;
+    }
+
+    /// Asks the host for space until `wanted` free bytes are backed.
+    fn back(&self, state: &mut State, wanted: u64) -> Result<()> {
+        if state.backed.bytes() + state.bare.bytes() < wanted {
+            return Err(Error::Full);
+        }
+        while state.backed.bytes() < wanted {
+            let lowest = state.bare.iter().next().ok_or(Error::Full)?;
+            let len = (wanted - state.backed.bytes() + BACKING_STEP_BYTES).next_multiple_of(SECTOR);
+            if !self.back_extent(state, Extent { len: len.min(lowest.len), ..lowest }) {
+                return self.back_scarce(state, wanted);
+            }
+        }
+        Ok(())
+    }
+
+    /// The host is nearly full. It has a little left, or parts of the image that are free were never given back.
+    fn back_scarce(&self, state: &mut State, wanted: u64) -> Result<()> {
+        let image_end = self.disk.device.len_bytes()?;
+        for hole in state.bare.iter().collect::<Vec<_>>() {
+            for offset in (hole.offset..hole.end()).step_by(SCARCE_STEP_BYTES as usize) {
+                let backed =
+                    self.back_extent(state, Extent { offset, len: SCARCE_STEP_BYTES.min(hole.end() - offset) });
+                if state.backed.bytes() >= wanted {
+                    return Ok(());
+                } else if !backed && offset >= image_end {
+                    return Err(Error::Full);
+                }
+            }
+        }
+        Err(Error::Full)
+    }
+
+    fn back_extent(&self, state: &mut State, extent: Extent) -> bool {
+        let backed = self.disk.device.reserve(extent.offset, extent.len).is_ok();
+        if backed {
+            let extent = state.bare.take(extent);
+            state.backed.add(extent);
+        }
+        backed
+    }
+
+    /// Takes space that was promised or reserved: in one piece if possible, so that it never fails for want of one.
+    pub(crate) fn allocate(self: &Arc<Self>, len: u64) -> Result<Lease> {
+        let mut state = self.state.lock();
+        if state.backed.best_fit(len).is_none()
+            && let Some(piece) = state.bare.best_fit(len)
+        {
+            self.back_extent(&mut state, piece);
+        }
+        if state.backed.bytes() < len {
+            self.back(&mut state, len)?;
+        }
+        let (mut extents, mut missing) = (Vec::new(), len);
+        while missing > 0 {
+            let piece = state.backed.best_fit(missing).or_else(|| state.backed.largest()).ok_or(Error::Full)?;
+            extents.push(state.backed.take(piece));
+            missing -= piece.len;
+        }
+        Ok(self.lease(&mut state, extents))
+    }
+
+    /// Like [`allocate`](Self::allocate), but from the home area while that is large enough.
+    pub(crate) fn allocate_at_home(self: &Arc<Self>, len: u64) -> Result<Lease> {
+        let mut state = self.state.lock();
+        // One journal at each end of the area leaves room for the next, whatever its size up to half.
+        let (lowest, highest) = (state.home.iter().next(), state.home.iter().next_back());
+        let at_top = highest.filter(|hole| hole.len >= len && hole.end() == self.home_end);
+        let at_top = at_top.map(|hole| Extent { offset: hole.end() - len, len });
+        match at_top.or(lowest.filter(|hole| hole.len >= len).map(|hole| Extent { len, ..hole })) {
+            Some(extent) if self.disk.device.reserve(extent.offset, extent.len).is_ok() => {
+                let extents = vec![state.home.take(extent)];
+                Ok(self.lease(&mut state, extents))
+            }
+            _ => {
+                drop(state);
+                self.allocate(len)
+            }
+        }
+    }
+
+    pub(crate) fn set_journal_reserve(&self, bytes: u64) {
+        self.state.lock().journal_reserve_bytes = bytes;
+    }
+
+    pub(crate) fn grow(&self, end: u64) {
+        let mut state = self.state.lock();
+        let added = Extent { offset: state.end, len: end - state.end };
+        state.bare.add(added);
+        state.end = end;
+    }
+
+    fn surplus_bytes(&self, state: &State) -> u64 {
+        let kept = state.promised_bytes + self.reserve_bytes(state, Need::Ordinary) + BACKING_STEP_BYTES;
+        state.backed.bytes().saturating_sub(kept) / SECTOR * SECTOR
+    }
+
+    /// Returns free space beyond the reserves to the host.
+    pub(crate) fn give_back(&self) {
+        while self.discards {
+            let mut state = self.state.lock();
+            let surplus = self.surplus_bytes(&state);
+            let Some(highest) = state.backed.iter().next_back().filter(|_| surplus > 0) else { return };
+            let len = highest.len.min(surplus).min(256 << 20);
+            let extent = state.backed.take(Extent { offset: highest.end() - len, len });
+            drop(state);
+            // A host that cannot take it back only keeps more than it needs.
+            let _ = self.disk.device.discard(extent.offset, extent.len);
+            self.state.lock().bare.add(extent);
+        }
+    }
+
+    /// Returns whatever the host still holds of the space that was free at open, as it may after a crash.
+    pub(crate) fn discard_bare(&self) -> Result<()> {
+        let image_end = self.disk.device.len_bytes()?;
+        let state = self.state.lock();
+        for hole in state.bare.iter().take_while(|hole| self.discards && hole.offset < image_end) {
+            let _ =
+                self.disk.device.discard(hole.offset, hole.len.min(image_end.next_multiple_of(SECTOR) - hole.offset));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn leased_bytes(&self) -> u64 {
+        self.state.lock().leased_bytes
+    }
+
+    /// The bytes in use or promised, and the bytes that ordinary writes may still take.
+    pub(crate) fn used_and_free_bytes(&self) -> (u64, u64) {
+        let host_free = self.disk.device.host_free_bytes().unwrap_or(u64::MAX);
+        let state = self.state.lock();
+        let free = state.backed.bytes() + state.bare.bytes().min(host_free);
+        let spoken_for = state.promised_bytes + self.reserve_bytes(&state, Need::Ordinary);
+        (state.leased_bytes + state.promised_bytes, free.saturating_sub(spoken_for))
+    }
+}

@@ -1,0 +1,175 @@
+//! The handle that callers hold.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::batch::Batch;
+use crate::device::{Access, Device, FileDevice};
+use crate::engine::{Effort, Engine, Report, Workers};
+use crate::error::{Error, Result};
+use crate::figures::{Info, Space, Stats};
+use crate::options::Options;
+use crate::read::{Lookup, View};
+
+/// Ordered keys and values on one device.
+///
+/// Any number of threads may call it at once. Writes take effect in one order. After a crash the store opens at a
+/// prefix of that order, which includes every write before the last [`sync`](Self::sync) that returned.
+///
+/// After a failed write or flush of the device, every call that changes something gives [`Error::ReadOnly`]. Dropping
+/// the store closes it; call [`close`](Self::close) to see the outcome.
+pub struct Store {
+    engine: Arc<Engine>,
+    workers: Mutex<Workers>,
+}
+
+impl Store {
+    /// Makes an empty store in a file, which need not exist, or on a block device.
+    ///
+    /// # Errors
+    /// [`Error::NotEmpty`] if it holds data, [`Error::InUse`], or [`Error::Invalid`] for a setting. These leave
+    /// everything as it was.
+    pub fn create(path: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let path = path.as_ref();
+        let is_new = path.symlink_metadata().is_err();
+        Self::create_on(FileDevice::open(path, Access::Create)?, options).inspect_err(|_| {
+            if is_new {
+                let _ = std::fs::remove_file(path);
+            }
+        })
+    }
+
+    /// Opens the store in a file or on a block device, and recovers it if it was not closed.
+    ///
+    /// # Errors
+    /// [`Error::NotAStore`], [`Error::Unsupported`], [`Error::InUse`], [`Error::MissingMerge`], or [`Error::Damaged`]
+    /// if opening would lose commits; [`Options::salvage`] then opens what is left.
+    pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let access = if options.writable() { Access::Write } else { Access::Read };
+        Self::open_on(FileDevice::open(path, access)?, options)
+    }
+
+    /// [`create`](Self::create) on any device.
+    pub fn create_on(device: impl Device, options: Options) -> Result<Self> {
+        Self::start(Engine::create(device, options)?)
+    }
+
+    /// [`open`](Self::open) on any device.
+    pub fn open_on(device: impl Device, options: Options) -> Result<Self> {
+        Self::start(Engine::open(device, options)?)
+    }
+
+    fn start(engine: Engine) -> Result<Self> {
+        let store = Self { engine: Arc::new(engine), workers: Mutex::default() };
+        store.workers.lock().start(&store.engine)?;
+        Ok(store)
+    }
+
+    /// Applies a batch. It is visible at once, and durable within a second or at the next [`sync`](Self::sync).
+    ///
+    /// This reads nothing. It waits only if writes are outrunning the device, if space must be reclaimed, or if the
+    /// source of a clone has much in memory.
+    ///
+    /// # Errors
+    /// [`Error::Full`], [`Error::ReadOnly`], [`Error::MissingMerge`], or [`Error::Invalid`] past a limit. None of
+    /// the batch is applied then.
+    pub fn write(&self, batch: Batch) -> Result<()> {
+        self.engine.write(batch)
+    }
+
+    /// Makes every earlier write durable. For small writes that is one write and one flush of the device, shared
+    /// with other callers.
+    pub fn sync(&self) -> Result<()> {
+        self.engine.sync()
+    }
+
+    /// The value of a key.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`] if something that may hold the key cannot be read.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        let state = self.engine.state.read();
+        let (lookup, version) = (Lookup::start(key.as_ref(), &state.active), state.version.clone());
+        drop(state);
+        lookup.finish(&version)
+    }
+
+    /// The store as it is now, for scans and for reads that must agree with each other.
+    pub fn view(&self) -> View {
+        self.engine.state.read().view()
+    }
+
+    /// Makes everything durable, and waits until the space of what was removed or overwritten is free.
+    pub fn reclaim(&self) -> Result<()> {
+        self.engine.reclaim(Effort::Thorough, || false)?;
+        self.engine.allocator.give_back();
+        self.engine.allocator.discard_bare()
+    }
+
+    /// Does one piece of background work on this thread, and returns false if there was none.
+    pub fn step(&self) -> Result<bool> {
+        self.engine.step()
+    }
+
+    /// Raises the most that the store may take. It works on a full store.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if that is less than now, or more than a block device has.
+    pub fn grow(&self, size_bytes: u64) -> Result<()> {
+        self.engine.grow(size_bytes)
+    }
+
+    /// About how much space deleting the keys under all these prefixes would free. What other keys share with them
+    /// does not count.
+    pub fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
+        self.engine.exclusive_bytes(prefixes)
+    }
+
+    /// Reads everything from the device, and checks every checksum and structure. It changes nothing.
+    pub fn check(&self) -> Result<Report> {
+        self.engine.check(false)
+    }
+
+    /// Like [`check`](Self::check), and rewrites what parity or a second copy can put right.
+    pub fn scrub(&self) -> Result<Report> {
+        self.engine.check(true)
+    }
+
+    /// Empties the cache, so that the next reads go to the device.
+    pub fn drop_cache(&self) {
+        self.engine.context.reader.forget(|_| true);
+    }
+
+    /// How full the store is. This is cheap.
+    pub fn space(&self) -> Space {
+        self.engine.space()
+    }
+
+    /// What the store is. This walks the skeleton.
+    pub fn info(&self) -> Info {
+        self.engine.info()
+    }
+
+    /// What the store has done. This is cheap.
+    pub fn stats(&self) -> Stats {
+        self.engine.stats()
+    }
+
+    /// Makes everything durable and stops the threads. Reads go on working, and writes are refused. The device is
+    /// released when the store and its views have been dropped.
+    pub fn close(&self) -> Result<()> {
+        let closed = self.engine.close(|| self.workers.lock().stop(&self.engine));
+        self.engine.context.reader.ahead.pool.stop();
+        closed
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // A failure has been logged when it happened.
+        let _: std::result::Result<(), Error> = self.close();
+    }
+}

@@ -1,0 +1,4 @@
+//! The store, tested through its public interface.
+
+mod model;
+mod support;

@@ -1,0 +1,113 @@
+//! Every operation at random, on deep trees, against a `BTreeMap`.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use pandofs_store::{Store, View};
+
+use crate::support::*;
+
+fn compare_some(random: &mut Rng, view: &View, model: &Model) {
+    for _ in 0..4 {
+        let key = likely_key(random, model);
+        assert_eq!(view.get(&key).unwrap().as_deref(), model.get(&key).map(Vec::as_slice), "get {key:?}");
+    }
+    let bounds = bounds(random);
+    let mut expected: Vec<_> =
+        model.range(bounds.clone()).map(|(key, value)| (key.clone(), value.clone().into())).collect();
+    let mut scan = view.range(bounds.clone());
+    if random.bool() {
+        scan = scan.reversed();
+        expected.reverse();
+    }
+    if random.bool() {
+        scan = scan.whole();
+    }
+    assert!(scan.map(Result::unwrap).eq(expected), "scan {bounds:?}");
+}
+
+fn compare_diff(random: &mut Rng, view: &View, model: &Model) {
+    let prefixes = [key(random, 0..3), key(random, 1..4)];
+    let [a, b] = prefixes.each_ref().map(|prefix| under(model, prefix));
+    let mut expected: BTreeSet<_> = a.keys().chain(b.keys()).filter(|key| a.get(*key) != b.get(*key)).collect();
+    let mut diff = view.diff(&prefixes[0], &prefixes[1]);
+    while let Some(found) = diff.next() {
+        let found = found.unwrap();
+        assert_eq!(Some(&found.suffix), expected.pop_first());
+        assert_eq!(found.a.as_deref(), a.get(&found.suffix).map(Vec::as_slice));
+        assert_eq!(found.b.as_deref(), b.get(&found.suffix).map(Vec::as_slice));
+        if random.u8(..20) == 0 {
+            let target = key(random, 0..4);
+            diff.seek(&target);
+            expected.retain(|suffix| **suffix >= target);
+        }
+    }
+    assert_eq!(expected, BTreeSet::new());
+}
+
+fn run(seed: u64, steps: usize, background: bool) {
+    let random = &mut Rng::with_seed(seed);
+    let options = random_options(random).background(background);
+    let (device, mut store) = create(256 << 20, &options);
+    let (empty_bytes, mut model) = (store.space().used_bytes, Model::new());
+    let mut pinned = None;
+    let diligence = random.u8(..40);
+    for _ in 0..steps {
+        store.write(random_batch(random, &mut model)).unwrap();
+        compare_some(random, &store.view(), &model);
+        if random.u8(..100) < diligence {
+            store.step().unwrap();
+        }
+        match random.u8(..100) {
+            0..4 => store.sync().unwrap(),
+            4..8 => compare_diff(random, &store.view(), &model),
+            8..10 => assert_sound(&store),
+            10..12 => {
+                if let Some((view, then)) = pinned.replace((store.view(), model.clone())) {
+                    assert!(contents(&view) == then, "a view has changed");
+                }
+            }
+            12 => store.reclaim().unwrap(),
+            13 => settle(&store),
+            14 => {
+                pinned = None;
+                drop(store);
+                store = Store::open_on(device.clone(), options.clone()).unwrap();
+                assert!(contents(&store.view()) == model, "reopening has changed the store");
+            }
+            _ => {}
+        }
+    }
+    drop(pinned);
+    assert!(contents(&store.view()) == model);
+    settle(&store);
+    assert_sound(&store);
+    // Removing key by key must return the space as surely as one range delete.
+    if seed.is_multiple_of(2) {
+        model.keys().for_each(|key| write(&store, |batch| batch.delete(key)));
+        store.reclaim().unwrap();
+        assert_eq!(store.info().runs, 0);
+    }
+    if background {
+        // The threads may hold an old tree for a moment longer.
+        drop(store);
+        store = Store::open_on(device, options.background(false)).unwrap();
+    }
+    assert_space_returns(&store, empty_bytes);
+}
+
+#[test]
+fn agrees_with_a_map() {
+    for_each_seed(seeds(0..40), |seed| run(seed, 400, false));
+}
+
+#[test]
+fn agrees_with_a_map_while_threads_merge() {
+    for_each_seed(seeds(0..6), |seed| run(seed, 400, true));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn soak_agrees_with_a_map() {
+    for_each_seed(seeds(1000..1500), |seed| run(seed, 1500, false));
+}
