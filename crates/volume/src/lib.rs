@@ -1,1 +1,66 @@
-//! The pandofs file system as a library.
+//! The pandofs file system as a library: files and directories kept as full-path keys in a `pandofs-store`.
+//!
+//! A [`Volume`] needs no mount. It offers three ways in:
+//!
+//! - calls on paths and on [`NodeId`]s, which behave like the system calls that they are named after;
+//! - calls on whole trees, such as [`Volume::clone_tree`], whose cost does not follow the size of the tree;
+//! - a [`View`] to read a tree as it was at one moment, and a [`Stage`] to build one and publish it at once.
+//!
+//! ```
+//! use pandofs_volume::{CloneOptions, Options, Volume};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! # let image = directory.path().join("volume.img");
+//! let volume = Volume::create(&image, Options::default())?;
+//! volume.create_directories("/work/src")?;
+//! volume.write_file("/work/src/main.c", b"int main;")?;
+//!
+//! volume.clone_tree("/work", "/monday", CloneOptions { read_only: true, replace: false })?;
+//! volume.write_file("/work/src/main.c", b"broken")?;
+//! volume.clone_tree("/monday", "/work", CloneOptions { read_only: false, replace: true })?;
+//!
+//! assert_eq!(volume.read_file("/work/src/main.c")?, b"int main;");
+//! volume.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Paths start at the volume's root, with or without a leading `/`. They may not hold `..`, and symbolic links in
+//! them are never followed. The volume checks no permissions.
+
+#![forbid(unsafe_code)]
+
+mod acl;
+mod attributes;
+mod audit;
+mod error;
+mod file;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
+mod live;
+mod paths;
+mod schema;
+pub mod sim;
+mod time;
+mod trees;
+mod view;
+mod volume;
+
+pub use pandofs_store::{Access, Compression, Device, Error as StoreError, FileDevice, Info, Options, Space, Stats};
+
+pub use attributes::{Attributes, Caller, Kind, New, NodeId, Privileges, SetAttributes};
+pub use audit::{Problem, Report, Salvaged};
+pub use error::{Error, Result};
+pub use file::Allocate;
+pub use live::{Listed, Rename, SetXattr, Take};
+pub use time::Timestamp;
+pub use trees::{CloneOptions, Metadata, Publish, Stage, Stale};
+pub use view::{Change, CloneInfo, Contents, Diff, Entry, Tree, Usage, View, Walk};
+pub use volume::Volume;
+
+/// The unit in which file data is stored, shared and counted.
+pub const BLOCK_BYTES: u64 = 4096;
+/// The length of the longest name.
+pub const NAME_BYTES_MAX: usize = 255;
+/// The size of the largest file.
+pub const FILE_BYTES_MAX: u64 = i64::MAX as u64;

@@ -1,0 +1,162 @@
+//! Checking that every data key belongs to a file and lies within it.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use pandofs_store::Scan;
+
+use super::Audit;
+use super::plan::{Relative, Stretch, stretches};
+use crate::error::unless_damaged;
+use crate::file::{Extents, checked_block};
+use crate::schema::{DataKey, Family, Inode, Number, Place, Record, decode_extent};
+use crate::{BLOCK_BYTES, Error, FILE_BYTES_MAX, Kind, Result};
+
+/// The file whose keys a scan is passing through.
+struct Owner {
+    place: Place,
+    /// What all its keys start with.
+    prefix: Vec<u8>,
+    record: Option<Record>,
+    extents: Vec<Range<u64>>,
+    /// The end of the last stored byte.
+    end_bytes: u64,
+    is_misallocated: bool,
+}
+
+impl Audit {
+    pub(super) fn check_data(&mut self, relatives: &[Relative]) -> Result<()> {
+        for stretch in stretches(Family::Data, relatives) {
+            match stretch {
+                Stretch::Plain(keys) => self.check_data_in(self.view.range(keys))?,
+                Stretch::Related(relative) => match unless_damaged(self.differing_files(relative))? {
+                    Some(files) => {
+                        files.iter().try_for_each(|file| self.check_data_in(self.view.prefix(file.own_data())))?;
+                    }
+                    None => self.check_data_in(self.view.prefix(relative.place.prefix(Family::Data)))?,
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// The places in a clone whose record or data is not the same as in its base, which has been checked.
+    fn differing_files(&self, Relative { place, base }: &Relative) -> Result<BTreeSet<Place>> {
+        let diff = |family| self.view.diff(&base.prefix(family), &place.prefix(family));
+        let mut files = BTreeSet::from([place.clone()]);
+        for difference in diff(Family::Data) {
+            files.insert(place.join(&DataKey::owner(&difference?.suffix)?));
+        }
+        for difference in diff(Family::Metadata) {
+            files.insert(Place::of_record_key(&[place.prefix(Family::Metadata), difference?.suffix].concat())?);
+        }
+        Ok(files)
+    }
+
+    fn check_data_in(&mut self, scan: Scan) -> Result<()> {
+        let mut current: Option<Owner> = None;
+        self.scan(scan.whole(), |audit, key, value| {
+            if let Some(finished) = current.take_if(|owner| !key.starts_with(&owner.prefix)) {
+                audit.judge(finished);
+            }
+            match &mut current {
+                Some(owner) => owner.visit(key, value),
+                None => current.insert(audit.owner_of(key)?).visit(key, value),
+            }
+        })?;
+        current.into_iter().for_each(|finished| self.judge(finished));
+        Ok(())
+    }
+
+    fn owner_of(&self, key: &[u8]) -> Result<Owner> {
+        let place = DataKey::owner(&key[1..])?;
+        if !Place::tree().contains(&place) && place.link_id().is_none() {
+            return Err(Error::Corrupt("data lies outside every tree"));
+        }
+        let record = unless_damaged(Record::load(&self.view, &place, Number::ZERO))?.flatten();
+        let prefix = place.own_data();
+        Ok(Owner { place, prefix, record, extents: Vec::new(), end_bytes: 0, is_misallocated: false })
+    }
+
+    fn judge(&mut self, Owner { place, prefix, record, end_bytes, is_misallocated, .. }: Owner) {
+        match record {
+            Some(Record::Inode(mut inode)) if inode.kind == Kind::File => {
+                if is_misallocated || end_bytes > inode.size_bytes {
+                    self.note(&place, "it has data outside its size or its extents");
+                    inode.size_bytes = inode.size_bytes.max(end_bytes);
+                    self.make_dense(&place, inode);
+                }
+            }
+            None if place != Place::tree() => {
+                self.note(&place, "its data is there, but its attributes are lost");
+                let mut inode = self.placeholder(Kind::File);
+                inode.size_bytes = end_bytes;
+                self.make_dense(&place, inode);
+                self.partial.push(place);
+            }
+            _ => {
+                self.note(&place, "it has data, but is not a regular file");
+                self.repairs.delete_prefix(prefix);
+            }
+        }
+    }
+
+    fn make_dense(&mut self, place: &Place, mut inode: Inode) {
+        (inode.blocks, inode.mapped) = (inode.size_bytes.div_ceil(BLOCK_BYTES), false);
+        self.repairs.delete_range(place.own_data()..place.data_key(DataKey::Block(0)));
+        self.repairs.put(place.record_key(), inode.encode(Number::ZERO));
+    }
+
+    /// Checks a file's extents against its inode, and returns whether all its data can be read.
+    pub(super) fn check_file(&mut self, place: &Place, inode: &Inode) -> Result<bool> {
+        let extents = Extents::new(|| self.view.clone(), place, inode, 0).up_to(u64::MAX);
+        let extents = unless_damaged(extents)?.filter(|extents| {
+            let are_apart = extents.windows(2).all(|pair| pair[0].end < pair[1].start);
+            are_apart && extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() == inode.blocks
+        });
+        let Some(extents) = extents else {
+            self.make_dense(place, inode.clone());
+            return Ok(false);
+        };
+        if self.damage.is_empty() || !self.is_damaged(&place.own_data(), &place.keys(Family::Data).end) {
+            return Ok(true);
+        }
+        let mut is_whole = true;
+        let blocks = extents.into_iter().flatten().take_while(|block| block * BLOCK_BYTES < inode.size_bytes);
+        for key in blocks.map(|block| place.data_key(DataKey::Block(block))) {
+            if self.is_damaged(&key, &key) {
+                match unless_damaged(self.view.get(&key))? {
+                    Some(_) => self.rescuable.push(key),
+                    None => is_whole = false,
+                }
+            }
+        }
+        Ok(is_whole)
+    }
+}
+
+impl Owner {
+    fn visit(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let suffix = &key[self.place.prefix_bytes()..];
+        let inode = if let Some(Record::Inode(inode)) = &self.record { Some(inode) } else { None };
+        let is_mapped = inode.is_some_and(|inode| inode.mapped);
+        let DataKey::Block(block) = DataKey::decode(suffix)? else {
+            self.extents.push(decode_extent(suffix, value)?);
+            self.is_misallocated |= !is_mapped;
+            return Ok(());
+        };
+        // An empty value is a block of zeros, of which the file holds at least one byte.
+        let end_bytes = block * BLOCK_BYTES + checked_block(value)?.len().max(1) as u64;
+        if end_bytes > FILE_BYTES_MAX {
+            return Err(Error::Corrupt("a block lies past the largest size"));
+        }
+        self.end_bytes = end_bytes;
+        let next = self.extents.get(self.extents.partition_point(|extent| extent.end <= block));
+        let is_allocated = match inode {
+            Some(inode) if !is_mapped => block < inode.blocks,
+            _ => next.is_some_and(|extent| extent.contains(&block)),
+        };
+        self.is_misallocated |= !is_allocated;
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! Copying all that can be read into a new volume.
+//!
+//! Keys are copied as they are, so numbers, links and snapshots survive, and clones share their data again. The audit
+//! then mends the copy around what is missing.
+
+use std::collections::BTreeSet;
+
+use pandofs_store::{Batch, Scan, Store, View};
+
+use super::plan::{Relative, Stretch, lasting_records, relatives, stretches};
+use super::{Audit, Problem};
+use crate::error::unless_damaged;
+use crate::live::{Serials, Table};
+use crate::schema::{Family, HEADER_KEY, Header, Inode, Mark, Number, Place, marks_below};
+use crate::{Error, NAME_BYTES_MAX, Result, Volume};
+
+const BATCH_BYTES: usize = 4 << 20;
+/// One repair can call for another, such as a directory's link count after a subdirectory is restored.
+const REPAIR_ROUNDS_MAX: usize = 16;
+
+/// What a salvage saved and lost.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Salvaged {
+    /// Names of files in the new volume.
+    pub files: u64,
+    /// Directories in it, the root included.
+    pub directories: u64,
+    /// The sum of the sizes of its files.
+    pub bytes: u64,
+    /// What could not be read, by its path in the old volume.
+    pub lost: Vec<Problem>,
+}
+
+impl Volume {
+    /// Copies all that can be read into `new`, which must be empty and not in use, and makes it durable.
+    ///
+    /// A file that has lost part of its data, or its attributes, gets `.damaged` after its name and zeros in the gaps.
+    /// To get past damage to the log or a short image, open this volume with [`Options::salvage`](crate::Options).
+    pub fn salvage_into(&self, new: &Volume) -> Result<Salvaged> {
+        let (old, store) = (self.shared.store.view(), &new.shared.store);
+        if new.live_nodes() > 1 || !new.read_directory("/")?.is_empty() {
+            return Err(Error::NotEmpty);
+        }
+        let has_damage = unless_damaged(self.shared.store.check())?.is_none_or(|report| !report.lost.is_empty());
+        let audit = Audit::run(old.clone(), has_damage)?;
+        let header = unless_damaged(old.get(HEADER_KEY))?.flatten().and_then(|value| Header::decode(&value).ok());
+        let serial_limit =
+            header.map_or_else(|| Serials::beyond_all_used(self.shared.clock.now()), |old| old.serial_limit);
+
+        let mut serials = new.shared.turn.lock();
+        let mut copier = Copier { old: &old, store, batch: Batch::new() };
+        copier.batch.put(HEADER_KEY, Header { serial_limit }.encode());
+        copier.copy_all(&audit.rescuable)?;
+        let mended = mend(store, &audit.partial)?;
+        *serials = Serials::new(serial_limit);
+        *new.shared.table.lock() = Table::new(Inode::load(&store.view(), &Place::tree(), Number::ZERO)?);
+        store.sync()?;
+        Ok(Salvaged {
+            files: mended.files,
+            directories: mended.directories,
+            bytes: mended.bytes,
+            lost: audit.problems(),
+        })
+    }
+}
+
+struct Copier<'a> {
+    old: &'a View,
+    store: &'a Store,
+    batch: Batch,
+}
+
+impl Copier<'_> {
+    fn copy_all(&mut self, rescuable: &[Vec<u8>]) -> Result<()> {
+        let relatives = relatives(self.old)?;
+        let [without_directory, _] = lasting_records();
+        self.copy(self.old.range(without_directory))?;
+        for family in [Family::Metadata, Family::Data] {
+            for stretch in stretches(family, &relatives) {
+                match stretch {
+                    Stretch::Plain(keys) => self.copy(self.old.range(keys))?,
+                    Stretch::Related(relative) => self.copy_relative(family, relative)?,
+                }
+            }
+        }
+        for marked in marks_below(self.old, &Place::tree()) {
+            if let Some((place, mark)) = unless_damaged(marked)? {
+                self.put(&place.prefix(Family::Index), &mark.encode())?;
+            }
+        }
+        for key in rescuable {
+            if let Some(value) = unless_damaged(self.old.get(key))?.flatten() {
+                self.put(key, &value)?;
+            }
+        }
+        Ok(self.store.write(std::mem::take(&mut self.batch))?)
+    }
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        if self.batch.put(key, value).len_bytes() >= BATCH_BYTES {
+            self.store.write(std::mem::take(&mut self.batch))?;
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, scan: Scan) -> Result<()> {
+        let mut scan = scan.whole();
+        loop {
+            match unless_damaged(scan.next_entry())? {
+                Some(Some((key, value))) => self.put(key, value)?,
+                Some(None) => return Ok(()),
+                None => {}
+            }
+        }
+    }
+
+    /// Clones the copy of the base and applies the differences. If some cannot be read, it copies key by key.
+    fn copy_relative(&mut self, family: Family, relative: &Relative) -> Result<()> {
+        let (base, prefix) = (relative.base.prefix(family), relative.place.prefix(family));
+        self.batch.clone_prefix(&base, &prefix);
+        self.store.write(std::mem::take(&mut self.batch))?;
+        for difference in self.old.diff(&base, &prefix) {
+            let Some(difference) = unless_damaged(difference)? else {
+                self.batch.delete_prefix(&prefix);
+                return self.copy(self.old.prefix(&prefix));
+            };
+            let key = [&prefix[..], &difference.suffix].concat();
+            match difference.b {
+                Some(value) => self.put(&key, &value)?,
+                None => _ = self.batch.delete(key),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes a copy consistent, and returns the audit that found it so.
+fn mend(store: &Store, partial: &[Place]) -> Result<Audit> {
+    let mut partial: BTreeSet<Place> = partial.iter().cloned().collect();
+    for _ in 0..REPAIR_ROUNDS_MAX {
+        // Data comes first, because a file that gets a new record keeps its hard links.
+        let mut data = Audit::new(store.view());
+        data.check_data(&relatives(&data.view)?)?;
+        store.write(data.repairs)?;
+        partial.extend(data.partial);
+        std::mem::take(&mut partial).iter().try_for_each(|place| set_aside(store, place))?;
+
+        let mut records = Audit::new(store.view());
+        records.check_records()?;
+        if data.findings.is_empty() && records.findings.is_empty() {
+            return Ok(records);
+        }
+        store.write(records.repairs)?;
+    }
+    Err(Error::Corrupt("the salvaged copy could not be made consistent"))
+}
+
+/// Renames a file that is not whole, so that no program takes it for the original.
+fn set_aside(store: &Store, place: &Place) -> Result<()> {
+    let view = store.view();
+    let Some(record) = view.get(place.record_key())?.filter(|_| Place::tree().contains(&place.parent())) else {
+        return Ok(());
+    };
+    let mut attempt = 0;
+    let aside = loop {
+        let ending = if attempt == 0 { ".damaged".to_owned() } else { format!(".{attempt}.damaged") };
+        let stem = &place.name()[..place.name().len().min(NAME_BYTES_MAX - ending.len())];
+        let aside = place.parent().child(&[stem, ending.as_bytes()].concat());
+        if view.get(aside.record_key())?.is_none() {
+            break aside;
+        }
+        attempt += 1;
+    };
+    let mut batch = Batch::new();
+    batch.delete(place.record_key()).put(aside.record_key(), record).rename_prefix(place.own_data(), aside.own_data());
+    if let Some(mark) = unless_damaged(Mark::load(&view, place))?.flatten() {
+        batch.delete(place.prefix(Family::Index)).put(aside.prefix(Family::Index), mark.encode());
+    }
+    Ok(store.write(batch)?)
+}

@@ -1,0 +1,103 @@
+//! Reading files, and finding their holes.
+
+use std::ops::Range;
+
+use pandofs_store::View;
+
+use super::{Extents, blocks_touching, bytes_of};
+use crate::schema::{DataKey, Inode, Place};
+use crate::{BLOCK_BYTES, Error, NodeId, Result, Volume};
+
+/// Refuses a value that cannot be a block.
+pub(crate) fn checked_block(value: &[u8]) -> Result<&[u8]> {
+    if value.len() as u64 <= BLOCK_BYTES { Ok(value) } else { Err(Error::Corrupt("a block is too long")) }
+}
+
+impl Volume {
+    /// Reads into `buffer`, and returns how much it filled: all of it, unless the file ends first.
+    pub fn read(&self, node: NodeId, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let (view, place, inode) = self.open_for_reading(node)?;
+        let length_bytes = inode.size_bytes.saturating_sub(offset).min(buffer.len() as u64);
+        if length_bytes == 0 {
+            return Ok(0);
+        }
+        let blocks = blocks_touching(&(offset..offset + length_bytes));
+        let mut target = Target { buffer: &mut buffer[..length_bytes as usize], offset, filled_bytes: 0 };
+        if inode.blocks == 0 {
+            return Ok(target.finish());
+        }
+        // A point query can use filters. That makes it faster for one block, and may take it past damage.
+        let scanned = blocks.end - blocks.start > 1
+            && crate::error::unless_damaged(scan_blocks(&view, &place, blocks.clone(), &mut target))?.is_some();
+        if !scanned {
+            target.filled_bytes = 0;
+            for block in blocks {
+                if let Some(value) = view.get(&place.data_key(DataKey::Block(block)))? {
+                    target.fill(block, checked_block(&value)?);
+                }
+            }
+        }
+        Ok(target.finish())
+    }
+
+    /// The first offset at or after `offset` that is not in a hole.
+    pub fn seek_data(&self, node: NodeId, offset: u64) -> Result<u64> {
+        let (extent, size_bytes) = self.extent_from(node, offset)?;
+        extent.map(|bytes| bytes.start.max(offset)).filter(|found| *found < size_bytes).ok_or(Error::PastEnd)
+    }
+
+    /// The first offset at or after `offset` that is in a hole. The end of the file counts as one.
+    pub fn seek_hole(&self, node: NodeId, offset: u64) -> Result<u64> {
+        let (extent, size_bytes) = self.extent_from(node, offset)?;
+        Ok(extent.filter(|bytes| bytes.contains(&offset)).map_or(offset, |bytes| bytes.end.min(size_bytes)))
+    }
+
+    /// The bytes of the first extent that ends after `offset`, and the size of the file.
+    fn extent_from(&self, node: NodeId, offset: u64) -> Result<(Option<Range<u64>>, u64)> {
+        let (view, place, inode) = self.open_for_reading(node)?;
+        if offset >= inode.size_bytes {
+            return Err(Error::PastEnd);
+        }
+        let extent = Extents::new(|| view, &place, &inode, offset / BLOCK_BYTES + 1).next().transpose()?;
+        Ok((extent.as_ref().map(bytes_of), inode.size_bytes))
+    }
+
+    fn open_for_reading(&self, node: NodeId) -> Result<(View, Place, Inode)> {
+        let table = self.shared.table.lock();
+        let (inode, location) = (&table.node(node)?.inode, table.locate(node)?);
+        inode.require_file()?;
+        Ok((location.view(&self.shared.store), location.place, inode.clone()))
+    }
+}
+
+fn scan_blocks(view: &View, place: &Place, blocks: Range<u64>, target: &mut Target) -> Result<()> {
+    let mut scan = view.range(place.block_keys(blocks)).whole();
+    while let Some((key, value)) = scan.next_entry()? {
+        target.fill(DataKey::decode_block(&key[place.prefix_bytes()..])?, checked_block(value)?);
+    }
+    Ok(())
+}
+
+/// A buffer that is filled from ascending blocks, with zeros wherever they leave a gap.
+struct Target<'a> {
+    buffer: &'a mut [u8],
+    offset: u64,
+    filled_bytes: usize,
+}
+
+impl Target<'_> {
+    fn fill(&mut self, block: u64, value: &[u8]) {
+        let block_offset = block * BLOCK_BYTES;
+        let value = value.get(self.offset.saturating_sub(block_offset) as usize..).unwrap_or_default();
+        let start = block_offset.saturating_sub(self.offset) as usize;
+        let end = self.buffer.len().min(start + value.len());
+        self.buffer[self.filled_bytes..start].fill(0);
+        self.buffer[start..end].copy_from_slice(&value[..end - start]);
+        self.filled_bytes = end;
+    }
+
+    fn finish(self) -> usize {
+        self.buffer[self.filled_bytes..].fill(0);
+        self.buffer.len()
+    }
+}

@@ -1,0 +1,423 @@
+//! The table of nodes. A node knows its directory and its name, so renaming a tree changes one node.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::Arc;
+
+use pandofs_store::{Batch, Store, View};
+
+use super::cursors::Cursors;
+use crate::schema::{Inode, Number, Place, Resolved, TOUCH, touch};
+use crate::{Attributes, Error, NodeId, Result, Timestamp};
+
+pub(crate) type Name = Arc<[u8]>;
+
+/// A name in a directory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Slot {
+    pub(crate) parent: NodeId,
+    pub(crate) name: Name,
+}
+
+impl Slot {
+    pub(crate) fn new(parent: NodeId, name: &[u8]) -> Slot {
+        Slot { parent, name: name.into() }
+    }
+}
+
+/// What decides a node's place.
+#[derive(Clone)]
+pub(crate) enum Home {
+    Root,
+    /// The node's only name.
+    Named(Slot),
+    /// The id that the records of its names hold.
+    Linked(u64),
+    /// Removed or staged, under this id. It is erased when the node goes.
+    Hidden(u64),
+    /// Removed, with no keys left in the store. Its data, if it has any, is still visible in a pin.
+    Gone(Option<Arc<Pin>>),
+}
+
+/// Keeps the data of a removed file readable.
+pub(crate) struct Pin {
+    pub(crate) view: View,
+    pub(crate) place: Place,
+    pub(crate) since: Timestamp,
+}
+
+pub(crate) struct Node {
+    pub(crate) inode: Inode,
+    pub(crate) home: Home,
+    /// Whether the node is in a snapshot. Nothing moves in or out of one, so this never changes.
+    pub(crate) read_only: bool,
+    /// Whether its data was written through this node, and so is likely to be in memory.
+    pub(crate) written: bool,
+    uses: u64,
+    directory: Option<Box<Directory>>,
+}
+
+/// What is known of a directory's entries.
+#[derive(Default)]
+pub(crate) struct Directory {
+    children: HashMap<Name, NodeId>,
+    /// How many entries have no node, if that is known. At zero, failed lookups need no store.
+    pub(crate) unseen: Option<u64>,
+    /// The name that a lookup last failed to find, which a create is likely to ask about next.
+    pub(super) missing: Option<Name>,
+    /// An offset that no entry comes after.
+    pub(super) end: Option<u64>,
+    /// Whether someone may be holding an offset.
+    pub(super) listed: bool,
+}
+
+impl Directory {
+    pub(crate) fn children(&self) -> &HashMap<Name, NodeId> {
+        &self.children
+    }
+
+    /// `Some` if memory alone can tell what the name leads to.
+    pub(super) fn known(&self, name: &[u8]) -> Option<Option<NodeId>> {
+        let child = self.children.get(name).copied();
+        (child.is_some() || self.unseen == Some(0) || self.missing.as_deref() == Some(name)).then_some(child)
+    }
+}
+
+/// Where a node's keys are.
+pub(crate) struct Location {
+    pub(crate) place: Place,
+    /// The number that its record is relative to.
+    pub(crate) base: Number,
+    /// False if the store has no keys for it.
+    pub(crate) stored: bool,
+    /// Whether it, or a tree that it is in, has been removed.
+    pub(crate) removed: bool,
+    pin: Option<Arc<Pin>>,
+}
+
+impl Location {
+    /// A view that has the node's data at `place`. It must be taken under the same lock as the location was.
+    pub(crate) fn view(&self, store: &Store) -> View {
+        self.pin.as_ref().map_or_else(|| store.view(), |pin| pin.view.clone())
+    }
+
+    /// Adds to a batch the least that turns the stored record from `before` into `after`.
+    pub(crate) fn save(&self, batch: &mut Batch, before: &Inode, after: &Inode) {
+        if !self.stored || before == after {
+            return;
+        }
+        let mut touched = before.clone();
+        touched.touch(after.modified);
+        if touched == *after {
+            batch.upsert(&self.place.record_key(), TOUCH, &touch(after.modified));
+        } else {
+            batch.put(&self.place.record_key(), &after.encode(self.base));
+        }
+    }
+}
+
+/// Every node that is in use, and the directories above them.
+pub(crate) struct Table {
+    nodes: HashMap<NodeId, Box<Node>, IdHasher>,
+    /// The node of each hard-linked file, by link id.
+    linked: HashMap<u64, NodeId, IdHasher>,
+    /// The names by which those have been found.
+    aliases: BTreeSet<(NodeId, Slot)>,
+    /// The nodes that hold a pin, with the time at which each took it.
+    pub(super) pinned: BTreeMap<NodeId, Timestamp>,
+    /// The second in which the pins were last looked over.
+    pub(super) pins_reviewed: i64,
+    /// Hidden things whose last use has ended, and whose keys are yet to be erased.
+    pub(super) abandoned: Vec<(u64, Inode)>,
+    /// Changes whenever a record that was read without the lock might no longer be fit to become a node.
+    pub(super) version: u64,
+    pub(super) cursors: Cursors,
+}
+
+impl Table {
+    pub(crate) fn new(root: Inode) -> Table {
+        let mut table = Table {
+            nodes: HashMap::default(),
+            linked: HashMap::default(),
+            aliases: BTreeSet::new(),
+            pinned: BTreeMap::new(),
+            pins_reviewed: 0,
+            abandoned: Vec::new(),
+            version: 0,
+            cursors: Cursors::default(),
+        };
+        table.insert_as(NodeId::ROOT, root, false).home = Home::Root;
+        table
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> Result<&Node> {
+        self.nodes.get(&id).map(Box::as_ref).ok_or(Error::UnknownNode)
+    }
+
+    pub(crate) fn node_mut(&mut self, id: NodeId) -> Result<&mut Node> {
+        self.nodes.get_mut(&id).map(Box::as_mut).ok_or(Error::UnknownNode)
+    }
+
+    pub(crate) fn directory(&self, id: NodeId) -> Result<&Directory> {
+        self.node(id)?.directory.as_deref().ok_or(Error::NotDirectory)
+    }
+
+    pub(crate) fn directory_mut(&mut self, id: NodeId) -> Result<&mut Directory> {
+        self.node_mut(id)?.directory.as_deref_mut().ok_or(Error::NotDirectory)
+    }
+
+    pub(crate) fn attributes(&self, id: NodeId) -> Result<Attributes> {
+        self.node(id).map(|node| node.inode.attributes(id.0, node.read_only))
+    }
+
+    pub(super) fn linked(&self, link: u64) -> Option<NodeId> {
+        self.linked.get(&link).copied()
+    }
+
+    /// The names by which a hard-linked node has been found.
+    pub(super) fn aliases(&self, id: NodeId) -> impl Iterator<Item = &Slot> {
+        let from_first = self.aliases.range((id, Slot { parent: NodeId(0), name: Name::default() })..);
+        from_first.take_while(move |(node, _)| *node == id).map(|(_, slot)| slot)
+    }
+
+    /// The directories in which nodes have been found.
+    pub(super) fn directories(&self) -> impl Iterator<Item = (NodeId, &Directory)> {
+        self.nodes.iter().filter_map(|(id, node)| Some((*id, node.directory.as_deref()?)))
+    }
+
+    pub(crate) fn locate(&self, id: NodeId) -> Result<Location> {
+        let (mut node, mut names, mut base) = (self.node(id)?, Vec::with_capacity(16), None);
+        let (top, stored, pin) = loop {
+            match &node.home {
+                Home::Named(slot) => {
+                    names.push(&slot.name[..]);
+                    node = self.node(slot.parent)?;
+                    base.get_or_insert(node.inode.number);
+                }
+                Home::Root => break (Place::tree(), true, None),
+                Home::Linked(link) => break (Place::linked(*link), true, None),
+                Home::Hidden(hidden) => break (Place::hidden(*hidden), true, None),
+                Home::Gone(Some(pin)) => break (pin.place.clone(), false, Some(pin.clone())),
+                // No serial is zero, so nothing is ever found here.
+                Home::Gone(None) => break (Place::hidden(0), false, None),
+            }
+        };
+        let removed = node.inode.links == 0;
+        Ok(Location { place: top.descend(&names), base: base.unwrap_or(Number::ZERO), stored, removed, pin })
+    }
+
+    /// The place of one of a node's names in the visible tree.
+    pub(crate) fn visible_place(&self, id: NodeId) -> Option<Place> {
+        let own = self.locate(id).ok().filter(|location| location.stored).map(|location| location.place);
+        let aliases = self.aliases(id).filter_map(|slot| Some(self.locate(slot.parent).ok()?.place.child(&slot.name)));
+        own.into_iter().chain(aliases).find(|place| Place::tree().contains(place))
+    }
+
+    /// Whether `id` is `ancestor` or lies below it.
+    pub(crate) fn is_within(&self, mut id: NodeId, ancestor: NodeId) -> bool {
+        while id != ancestor {
+            match self.node(id).map(|node| &node.home) {
+                Ok(Home::Named(slot)) => id = slot.parent,
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// The id for a new node. Two files have one number about once in 2^32 pairs, and must not share a node then.
+    pub(super) fn free_id(&self, number: Number) -> NodeId {
+        let mut id = NodeId(number.into());
+        while id.0 == 0 || self.nodes.contains_key(&id) {
+            id.0 = id.0.wrapping_add(0x9e37_79b1 << 32);
+        }
+        id
+    }
+
+    /// Adds a node that has no home and no use yet.
+    pub(super) fn insert(&mut self, inode: Inode, read_only: bool) -> NodeId {
+        let id = self.free_id(inode.number);
+        self.insert_as(id, inode, read_only);
+        id
+    }
+
+    fn insert_as(&mut self, id: NodeId, inode: Inode, read_only: bool) -> &mut Node {
+        let (directory, read_only) = (inode.is_directory().then(Box::default), read_only || inode.snapshot_root);
+        let node = Node { inode, home: Home::Gone(None), read_only, written: false, uses: 0, directory };
+        self.nodes.entry(id).insert_entry(Box::new(node)).into_mut()
+    }
+
+    /// The node that a stored entry already has, if any.
+    pub(super) fn node_for(&self, slot: &Slot, found: &Resolved) -> Option<NodeId> {
+        match found.link {
+            Some(link) => self.linked(link),
+            None => self.directory(slot.parent).ok()?.children.get(&slot.name).copied(),
+        }
+    }
+
+    /// Finds or makes the node of an entry that was read from the store. The caller must count a use of it.
+    pub(super) fn admit(&mut self, slot: Slot, found: Resolved) -> Result<NodeId> {
+        let directory = self.directory_mut(slot.parent)?;
+        if let Some(id) = directory.children.get(&slot.name) {
+            return Ok(*id);
+        }
+        directory.unseen = directory.unseen.and_then(|unseen| unseen.checked_sub(1));
+        let id = match found.link.and_then(|link| self.linked(link)) {
+            Some(id) => id,
+            None => {
+                let id = self.insert(found.inode, self.node(slot.parent)?.read_only);
+                self.set_home(id, found.link.map_or_else(|| Home::Named(slot.clone()), Home::Linked))?;
+                id
+            }
+        };
+        self.bind(slot, id)?;
+        Ok(id)
+    }
+
+    /// Returns the home that the node had.
+    pub(super) fn set_home(&mut self, id: NodeId, home: Home) -> Result<Home> {
+        let old = std::mem::replace(&mut self.node_mut(id)?.home, home.clone());
+        self.leave_home(id, &old);
+        match home {
+            Home::Linked(link) => drop(self.linked.insert(link, id)),
+            Home::Gone(Some(pin)) => drop(self.pinned.insert(id, pin.since)),
+            _ => {}
+        }
+        Ok(old)
+    }
+
+    fn leave_home(&mut self, id: NodeId, home: &Home) {
+        match home {
+            Home::Linked(link) => drop(self.linked.remove(link)),
+            Home::Gone(Some(_)) => drop(self.pinned.remove(&id)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn bind(&mut self, slot: Slot, id: NodeId) -> Result<()> {
+        if let Home::Linked(_) = self.node(id)?.home {
+            self.aliases.insert((id, slot.clone()));
+        }
+        self.directory_mut(slot.parent)?.children.insert(slot.name, id);
+        Ok(())
+    }
+
+    pub(super) fn unbind(&mut self, slot: &Slot) -> Result<NodeId> {
+        let children = &mut self.directory_mut(slot.parent)?.children;
+        let id = children.remove(&slot.name).ok_or(Error::NotFound)?;
+        if children.is_empty() {
+            children.shrink_to_fit();
+        }
+        self.aliases.remove(&(id, slot.clone()));
+        Ok(id)
+    }
+
+    /// Swaps the inodes and the children of two directories, which is how the root is replaced and keeps its id.
+    pub(super) fn swap_directories(&mut self, one: NodeId, other: NodeId) -> Result<()> {
+        let [Some(first), Some(second)] = self.nodes.get_disjoint_mut([&one, &other]) else {
+            return Err(Error::UnknownNode);
+        };
+        std::mem::swap(&mut first.inode, &mut second.inode);
+        std::mem::swap(&mut first.directory, &mut second.directory);
+        let mut moved = Vec::new();
+        for (old, parent) in [(one, other), (other, one)] {
+            let children = self.directory(parent)?.children.iter();
+            moved.extend(children.map(|(name, id)| (*id, old, Slot { parent, name: name.clone() })));
+        }
+        for (id, old, slot) in &moved {
+            self.aliases.remove(&(*id, Slot { parent: *old, name: slot.name.clone() }));
+        }
+        for (id, _, slot) in moved {
+            match &mut self.node_mut(id)?.home {
+                Home::Named(own) => *own = slot,
+                _ => drop(self.aliases.insert((id, slot))),
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn acquire(&mut self, id: NodeId) -> Result<()> {
+        self.node_mut(id).map(|node| node.uses += 1)
+    }
+
+    /// Gives back uses. A node goes when it has neither uses nor children, and its directory may then follow.
+    pub(super) fn release(&mut self, id: NodeId, uses: u64) {
+        let Ok(node) = self.node_mut(id) else { return };
+        node.uses = node.uses.saturating_sub(uses);
+        let (mut next, mut others) = (Some(id), Vec::new());
+        while let Some(id) = next.take().or_else(|| others.pop()) {
+            let Some(node) = self.remove_if_idle(id) else { continue };
+            self.leave_home(id, &node.home);
+            match node.home {
+                Home::Named(slot) => next = Some(self.lose_sight_of(&slot)),
+                Home::Linked(_) => {
+                    let aliases: Vec<Slot> = self.aliases(id).cloned().collect();
+                    others.extend(aliases.iter().map(|slot| self.lose_sight_of(slot)));
+                }
+                Home::Hidden(hidden) => self.abandoned.push((hidden, node.inode)),
+                Home::Root | Home::Gone(_) => {}
+            }
+        }
+    }
+
+    fn remove_if_idle(&mut self, id: NodeId) -> Option<Box<Node>> {
+        let node = self.nodes.get(&id)?;
+        let has_children = node.directory.as_ref().is_some_and(|directory| !directory.children.is_empty());
+        if node.uses > 0 || has_children || id == NodeId::ROOT {
+            return None;
+        }
+        self.version += 1;
+        self.nodes.remove(&id)
+    }
+
+    /// Notes that an entry still exists but has no node any more, and returns its directory.
+    fn lose_sight_of(&mut self, slot: &Slot) -> NodeId {
+        if let (Ok(_), Ok(directory)) = (self.unbind(slot), self.directory_mut(slot.parent)) {
+            directory.unseen = directory.unseen.map(|unseen| unseen + 1);
+        }
+        slot.parent
+    }
+}
+
+pub(super) type IdHasher = BuildHasherDefault<MultiplyHasher>;
+
+/// Hashes numbers that callers cannot choose.
+#[derive(Default)]
+pub(super) struct MultiplyHasher(u64);
+
+impl Hasher for MultiplyHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, value: u64) {
+        let product = u128::from(self.0 ^ value) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+
+    #[test]
+    fn files_with_one_number_get_different_nodes() {
+        let mut table = Table::new(Inode::blank(Kind::Directory, 0o755, Timestamp::default()));
+        let mut inode = Inode::blank(Kind::File, 0o644, Timestamp::default());
+        inode.number = Number { upper: 5, lower: 9 };
+        let [first, second] = [b"a", b"b"].map(|name| {
+            table.admit(Slot::new(NodeId::ROOT, name), Resolved { inode: inode.clone(), link: None }).unwrap()
+        });
+        assert_eq!(first, NodeId(5 << 32 | 9));
+        assert_ne!(second, first);
+        assert_eq!(second.0 as u32, 9);
+    }
+}

@@ -1,0 +1,105 @@
+//! Calls that take paths, built from those that take nodes.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::live::Held;
+use crate::schema::Place;
+use crate::{Attributes, Caller, Error, New, NodeId, Privileges, Rename, Result, SetAttributes, Take, Volume};
+
+const PIECE_BYTES: usize = 1 << 20;
+
+/// The checked names in a path.
+pub(crate) fn names_in(path: &Path) -> Result<Vec<&[u8]>> {
+    let names = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
+    names.filter(|name| !matches!(*name, b"" | b".")).map(|name| Place::given_name(OsStr::from_bytes(name))).collect()
+}
+
+impl Volume {
+    pub(crate) fn hold_path(&self, start: NodeId, path: &Path) -> Result<Held<'_>> {
+        self.hold_names(start, &names_in(path)?)
+    }
+
+    /// The directory that holds a path, and the last name in it; `None` if the path is `start` itself.
+    pub(crate) fn hold_parent<'p>(&self, start: NodeId, path: &'p Path) -> Result<Option<(Held<'_>, &'p [u8])>> {
+        let mut names = names_in(path)?;
+        names.pop().map(|name| Ok((self.hold_names(start, &names)?, name))).transpose()
+    }
+
+    /// Looks up a path and counts one use of its node, which [`forget`](Volume::forget) gives back.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> Result<Attributes> {
+        self.attributes(self.hold_path(NodeId::ROOT, path.as_ref())?.keep())
+    }
+
+    /// The attributes of a path.
+    pub fn metadata(&self, path: impl AsRef<Path>) -> Result<Attributes> {
+        self.attributes(self.hold_path(NodeId::ROOT, path.as_ref())?.id)
+    }
+
+    /// All the bytes of a regular file.
+    pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
+        let file = self.hold_path(NodeId::ROOT, path.as_ref())?;
+        let size_bytes = usize::try_from(self.attributes(file.id)?.size_bytes).map_err(|_| Error::FileTooLarge)?;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size_bytes).map_err(|_| Error::FileTooLarge)?;
+        bytes.resize(size_bytes, 0);
+        let read_bytes = self.read(file.id, 0, &mut bytes)?;
+        bytes.truncate(read_bytes);
+        Ok(bytes)
+    }
+
+    /// Makes or empties a regular file, and writes `bytes` to it. Like [`std::fs::write`], this is several changes.
+    pub fn write_file(&self, path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
+        let (parent, name) = self.hold_parent(NodeId::ROOT, path.as_ref())?.ok_or(Error::IsDirectory)?;
+        let (file, made) = self.hold_or_make(parent.id, name, New::File, 0o666)?;
+        if !made {
+            self.set_attributes(file.id, &SetAttributes { size_bytes: Some(0), ..SetAttributes::default() })?;
+        }
+        let mut pieces = (0..).step_by(PIECE_BYTES).zip(bytes.chunks(PIECE_BYTES));
+        pieces.try_for_each(|(offset, piece)| self.write(file.id, offset, piece, Privileges::Keep))
+    }
+
+    /// Makes a directory and any of its parents that are missing.
+    pub fn create_directories(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut directory = self.hold_names(NodeId::ROOT, &[])?;
+        for name in names_in(path.as_ref())? {
+            directory = self.hold_or_make(directory.id, name, New::Directory, 0o777)?.0;
+        }
+        self.shared.table.lock().node(directory.id)?.inode.require_directory()
+    }
+
+    /// Holds an entry, and says whether it had to be made first.
+    fn hold_or_make(&self, parent: NodeId, name: &[u8], new: New, mode: u16) -> Result<(Held<'_>, bool)> {
+        loop {
+            if let Some(found) = self.hold(parent, name)? {
+                return Ok((found, false));
+            }
+            match self.make(parent, OsStr::from_bytes(name), new, mode, Caller::current()) {
+                Err(Error::Exists) => continue,
+                made => return Ok((Held::adopt(self, made?.node()), true)),
+            }
+        }
+    }
+
+    /// The entries of a directory, in the order of their names.
+    pub fn read_directory(&self, path: impl AsRef<Path>) -> Result<Vec<(OsString, Attributes)>> {
+        self.entries(self.hold_path(NodeId::ROOT, path.as_ref())?.id)
+    }
+
+    pub(crate) fn entries(&self, directory: NodeId) -> Result<Vec<(OsString, Attributes)>> {
+        let mut entries = Vec::new();
+        self.list(directory, 0, |entry| {
+            entries.push((entry.name.to_owned(), entry.attributes));
+            Take::Name
+        })?;
+        Ok(entries)
+    }
+
+    /// Renames as `rename(2)` does.
+    pub fn rename_path(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
+        let split = |path| self.hold_parent(NodeId::ROOT, path)?.ok_or(Error::Invalid("the root cannot be renamed"));
+        let ((parent, name), (new_parent, new_name)) = (split(from.as_ref())?, split(to.as_ref())?);
+        self.rename(parent.id, OsStr::from_bytes(name), new_parent.id, OsStr::from_bytes(new_name), Rename::Replace)
+    }
+}
