@@ -1,1 +1,34 @@
-//! Imports and exports pandofs trees.
+//! Moves trees between a volume and directories, tar files and OCI images.
+//!
+//! Each direction has two halves that a byte stream joins, so that the user's files are touched only with the user's
+//! rights while the volume may belong to another process:
+//!
+//! | | Beside the user's files | Beside the volume |
+//! |---|---|---|
+//! | in | [`Source::send`] | [`Import::receive`] |
+//! | out | [`Target::receive`] | [`export`] |
+//!
+//! The stream must tell success from failure: when the sending half fails or dies, the receiving half's read must
+//! fail, and not merely end. Both halves must come from one release.
+
+mod compression;
+mod directory;
+mod entry;
+mod error;
+mod export;
+mod import;
+mod links;
+mod oci;
+mod pump;
+mod summary;
+mod tar;
+
+pub use compression::Compression;
+pub use error::{Error, Result};
+pub use export::{Target, export};
+pub use import::{Import, Plan, Source};
+pub use oci::LAYERS_DIRECTORY;
+pub use summary::Summary;
+
+/// Is told how many more bytes have been dealt with.
+pub type Progress<'a> = &'a dyn Fn(u64);

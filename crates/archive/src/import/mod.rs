@@ -1,0 +1,90 @@
+//! Import: a [`Source`] becomes a tar stream, which is built into a hidden tree and published when it is whole.
+
+mod builder;
+mod resolve;
+mod source;
+
+use std::io::{Read, Write};
+use std::path::Path;
+
+pub(crate) use builder::{Builder, Dialect};
+use pandofs_volume::{Kind, Publish, Stage, Stale, Volume};
+use serde::{Deserialize, Serialize};
+pub use source::Source;
+
+use crate::oci::{self, Digest};
+use crate::{Result, Summary, tar};
+
+/// What a [`Source`] is going to send. It must reach [`Import::receive`] first, by any means.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// The chain id of each layer, lowest first, if the source is an image.
+    layers: Option<Vec<Digest>>,
+}
+
+/// The half of an import that writes the volume, and its settings.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Import {
+    /// Swap out whatever is at the destination. Otherwise only an empty directory may be there.
+    pub replace: bool,
+    /// Make the tree a snapshot.
+    pub read_only: bool,
+    /// A uid and gid to own everything. A file whose owner changes loses its setuid and setgid bits.
+    pub owner: Option<(u32, u32)>,
+    /// Do not add an image's layers to [`LAYERS_DIRECTORY`](crate::LAYERS_DIRECTORY).
+    pub discard_layers: bool,
+}
+
+impl Import {
+    /// Reads `input` to its end, then makes the tree appear at `destination` in one step. `replies` leads back to the
+    /// source.
+    ///
+    /// It does not sync. If the volume is mounted, the kernel must be told what is [`Stale`].
+    pub fn receive(
+        &self,
+        plan: &Plan,
+        input: impl Read,
+        replies: impl Write,
+        volume: &Volume,
+        destination: &Path,
+    ) -> Result<(Summary, Stale)> {
+        self.check_destination(volume, destination)?;
+        if let Some(chain) = &plan.layers {
+            return oci::receive(self, chain, input, replies, volume, destination);
+        }
+        let mut builder = Builder::new(volume.stage()?, Dialect::Archive, self.owner);
+        builder.reset_root()?;
+        let mut reader = tar::Reader::new(input);
+        while let Some(entry) = reader.next_entry()? {
+            builder.add(entry, &mut reader)?;
+        }
+        let (stage, mut summary) = builder.finish();
+        if !reader.finish()? {
+            summary.warnings.push("there is more after the archive's end marker, and it was ignored".into());
+        }
+        Ok((summary, self.publish(stage, volume, destination)?))
+    }
+
+    pub(crate) fn publish(&self, stage: Stage, volume: &Volume, destination: &Path) -> Result<Stale> {
+        let replace = self.check_destination(volume, destination)?;
+        Ok(stage.publish(destination, Publish { replace, read_only: self.read_only, ..Publish::default() })?)
+    }
+
+    /// Refuses what publishing would, before any work is done, and says whether there is something to replace.
+    fn check_destination(&self, volume: &Volume, destination: &Path) -> Result<bool> {
+        use pandofs_volume::Error::{Exists, NotFound, Snapshot};
+        if let Some(parent) = destination.parent()
+            && volume.metadata(parent)?.read_only
+        {
+            return Err(Snapshot.into());
+        }
+        let tree = match volume.view().tree(destination) {
+            Err(NotFound) => return Ok(false),
+            tree => tree?,
+        };
+        let attributes = tree.root().attributes;
+        let is_vacant = attributes.kind == Kind::Directory && !attributes.read_only && tree.walk().nth(1).is_none();
+        if self.replace || is_vacant { Ok(true) } else { Err(Exists.into()) }
+    }
+}

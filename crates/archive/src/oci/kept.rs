@@ -1,0 +1,71 @@
+//! The layers that a volume keeps, so that a later image starts from a clone of the base that it shares.
+
+use std::path::{Path, PathBuf};
+
+use pandofs_volume::{Caller, Error, Kind, Metadata, Publish, Result, Stage, Stale, Timestamp, Volume};
+
+use super::Digest;
+
+/// Where a volume keeps the layers of imported images, from its root. Each is a snapshot of the tree after that layer,
+/// named by its chain id. Removing any of them harms no image.
+pub const LAYERS_DIRECTORY: &str = "/.oci-layers";
+
+pub(super) struct KeptLayers<'a> {
+    pub(super) volume: &'a Volume,
+    /// The owner that the import imposes, which makes for different trees.
+    pub(super) owner: Option<(u32, u32)>,
+}
+
+impl KeptLayers<'_> {
+    /// A clone of the highest layer of `chain` that is kept, or an empty tree, and how many layers that stands for.
+    pub(super) fn stage_highest(&self, chain: &[Digest]) -> Result<(usize, Stage)> {
+        if self.check_private().is_ok() {
+            for (index, id) in chain.iter().enumerate().rev() {
+                let path = self.path(id);
+                if self.volume.metadata(&path).is_ok_and(|layer| layer.kind == Kind::Directory && layer.read_only) {
+                    return Ok((index + 1, self.volume.stage_from(path)?));
+                }
+            }
+        }
+        Ok((0, self.volume.stage()?))
+    }
+
+    /// Publishes `layer`, and adds to `stale` what that changes.
+    pub(super) fn keep(&self, id: &Digest, layer: Stage, stale: &mut Stale) -> Result<()> {
+        let mut publish = |stage: Stage, path: &Path, read_only| {
+            match stage.publish(path, Publish { read_only, ..Publish::default() }) {
+                // Another import was quicker.
+                Err(Error::Exists) => Ok(()),
+                result => result.map(|more| {
+                    stale.entries.extend(more.entries);
+                    stale.nodes.extend(more.nodes);
+                }),
+            }
+        };
+        if let Err(Error::NotFound) = self.check_private() {
+            let (Caller { uid, gid, .. }, now) = (Caller::current(), Timestamp::now());
+            let metadata = Metadata { mode: 0o700, uid, gid, accessed: now, modified: now, ..Metadata::default() };
+            let mut directory = self.volume.stage()?;
+            directory.set_metadata("", &metadata)?;
+            publish(directory, Path::new(LAYERS_DIRECTORY), false)?;
+        }
+        self.check_private()?;
+        publish(layer, &self.path(id), true)
+    }
+
+    /// Whoever can write the directory can forge a layer, and whoever can enter it can run an image's setuid programs.
+    fn check_private(&self) -> Result<()> {
+        let directory = self.volume.metadata(LAYERS_DIRECTORY)?;
+        let is_private = directory.uid == Caller::current().uid && directory.mode & 0o077 == 0;
+        if directory.kind == Kind::Directory && is_private {
+            Ok(())
+        } else {
+            Err(Error::Invalid("it is not a directory that only this user can enter"))
+        }
+    }
+
+    fn path(&self, id: &Digest) -> PathBuf {
+        let (_, hex) = id.parts();
+        Path::new(LAYERS_DIRECTORY).join(self.owner.map_or(hex.into(), |(uid, gid)| format!("{hex}-{uid}-{gid}")))
+    }
+}

@@ -1,0 +1,7 @@
+//! Imports and exports on a simulated disk, with archives made by another implementation of tar.
+
+mod common;
+mod damage;
+mod images;
+mod names;
+mod round_trip;
