@@ -1,1 +1,30 @@
 //! Serves a pandofs volume through FUSE.
+//!
+//! [`Mount`] attaches a volume to a directory and answers the kernel's requests. A command in another process
+//! reaches the server with [`connect`], and the server's handler receives it as a [`Session`].
+//!
+//! The volume owns the nodes and all file-system rules. This crate owns what is particular to the kernel: the wire
+//! format, the serving threads, and keeping the kernel's caches right. `docs/mount-design.md` gives the reasons.
+
+mod attach;
+mod channel;
+mod control;
+mod error;
+mod eviction;
+mod handles;
+mod handshake;
+mod mount;
+mod options;
+mod pool;
+mod protocol;
+mod requests;
+mod server;
+mod statistics;
+
+pub use attach::{FILE_SYSTEM_TYPE, unmount};
+pub use control::{Session, connect};
+pub use error::{Error, Result};
+pub use mount::{Mount, Unmounter};
+pub use options::Options;
+pub use server::Server;
+pub use statistics::RequestStatistics;

@@ -1,0 +1,172 @@
+//! Attaching and detaching a mount: by system call where that is allowed, and otherwise through `fusermount3`.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, UnmountFlags};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+
+use crate::{Error, Options, Result};
+
+/// The type of a pandofs mount, as `/proc/self/mountinfo` shows it.
+pub const FILE_SYSTEM_TYPE: &str = "fuse.pandofs";
+
+const HELPER: &str = "fusermount3";
+
+/// Mounts on `directory` and returns the descriptor on which the kernel sends its requests.
+pub(crate) fn attach(directory: &Path, options: &Options) -> Result<OwnedFd> {
+    let device = File::options().read(true).write(true).open("/dev/fuse").map_err(Error::NoDevice)?;
+    let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let shared = if options.allow_other { ",allow_other" } else { "" };
+    let data = format!("fd={},rootmode=40000,user_id={uid},group_id={gid}", device.as_raw_fd());
+    let data = CString::new(format!("{data},default_permissions{shared}")).map_err(io::Error::from)?;
+    let mut flags = MountFlags::NOATIME;
+    flags.set(MountFlags::RDONLY, options.read_only);
+    flags.set(MountFlags::NOSUID, !options.suid);
+    flags.set(MountFlags::NODEV, !options.dev);
+    flags.set(MountFlags::NOEXEC, !options.exec);
+    match rustix::mount::mount(&options.source, directory, FILE_SYSTEM_TYPE, flags, data.as_c_str()) {
+        Ok(()) => Ok(device.into()),
+        Err(Errno::PERM) => attach_with_helper(directory, options),
+        Err(errno) => Err(Error::Refused { directory: directory.into(), reason: format!("cannot mount: {errno}") }),
+    }
+}
+
+fn attach_with_helper(directory: &Path, options: &Options) -> Result<OwnedFd> {
+    // The helper sends the device back over the descriptor that this variable names.
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut helper = Command::new(HELPER);
+    helper.env("_FUSE_COMMFD", "0").stdin(OwnedFd::from(theirs)).arg("-o").arg(helper_options(options));
+    run_helper(helper, directory)?;
+
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(&ours, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::CMSG_CLOEXEC)
+        .map_err(io::Error::from)?;
+    let device = ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    device.ok_or_else(|| Error::Refused { directory: directory.into(), reason: format!("{HELPER} sent no device") })
+}
+
+fn helper_options(options: &Options) -> OsString {
+    let mut text = b"subtype=pandofs,default_permissions,noatime,".to_vec();
+    let switches = [
+        (options.read_only, "ro,"),
+        (options.allow_other, "allow_other,"),
+        (options.suid, "suid,"),
+        (options.dev, "dev,"),
+        (!options.exec, "noexec,"),
+    ];
+    text.extend(switches.iter().filter(|(wanted, _)| *wanted).flat_map(|(_, name)| name.bytes()));
+    text.extend(b"fsname=");
+    for &byte in options.source.as_bytes() {
+        if matches!(byte, b',' | b'\\') {
+            text.push(b'\\');
+        }
+        text.push(byte);
+    }
+    OsString::from_vec(text)
+}
+
+fn run_helper(mut helper: Command, directory: &Path) -> Result<()> {
+    let output = helper.env("LC_ALL", "C").arg("--").arg(directory).output().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::NoHelper,
+        _ => Error::Refused { directory: directory.into(), reason: format!("cannot run {HELPER}: {error}") },
+    })?;
+    let reason = String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ");
+    match output.status.success() {
+        true => Ok(()),
+        false if reason.ends_with("busy") => Err(Error::Busy(directory.into())),
+        false => Err(Error::Refused { directory: directory.into(), reason }),
+    }
+}
+
+/// Unmounts the pandofs mount at `directory`, even if its server has died. It does not wait for the server.
+///
+/// A mount that is in use gives [`Error::Busy`], unless its server has died: then it is detached.
+pub fn unmount(directory: &Path) -> Result<()> {
+    let mount_point = real_path(directory)?;
+    if !is_mount_point(&mount_point)? {
+        return Err(Error::NotMounted(directory.into()));
+    }
+    match detach(&mount_point, UnmountFlags::empty()) {
+        Err(Error::Busy(_)) if matches!(rustix::fs::statfs(&mount_point), Err(Errno::NOTCONN)) => {
+            detach(&mount_point, UnmountFlags::DETACH)
+        }
+        outcome => outcome,
+    }
+}
+
+pub(crate) fn detach(mount_point: &Path, flags: UnmountFlags) -> Result<()> {
+    match rustix::mount::unmount(mount_point, flags | UnmountFlags::NOFOLLOW) {
+        Ok(()) => Ok(()),
+        Err(Errno::BUSY) => Err(Error::Busy(mount_point.into())),
+        Err(Errno::PERM) => {
+            let mut helper = Command::new(HELPER);
+            helper.arg(if flags.contains(UnmountFlags::DETACH) { "-uz" } else { "-u" });
+            run_helper(helper, mount_point)
+        }
+        Err(errno) => Err(Error::at(mount_point, errno)),
+    }
+}
+
+/// The device number of what is mounted at `directory`. It sends no request to a server.
+pub(crate) fn device_number(directory: &Path) -> io::Result<(u32, u32)> {
+    let status = rustix::fs::statx(CWD, directory, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
+    Ok((status.stx_dev_major, status.stx_dev_minor))
+}
+
+/// Resolves a path without looking inside it, which a dead mount would refuse.
+fn real_path(directory: &Path) -> Result<PathBuf> {
+    let directory: PathBuf = directory.components().collect();
+    let handle = rustix::fs::open(&directory, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        .map_err(|errno| Error::at(&directory, errno))?;
+    Ok(fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd()))?)
+}
+
+/// Whether the topmost mount at a resolved path is one of ours.
+fn is_mount_point(path: &Path) -> io::Result<bool> {
+    let mut escaped = Vec::new();
+    for &byte in path.as_os_str().as_bytes() {
+        match byte {
+            b' ' | b'\t' | b'\n' | b'\\' => escaped.extend(format!("\\{byte:03o}").bytes()),
+            _ => escaped.push(byte),
+        }
+    }
+    let table = fs::read("/proc/self/mounts")?;
+    let topmost = table.rsplit(|&byte| byte == b'\n').find_map(|line| {
+        let mut fields = line.split(|&byte| byte == b' ');
+        fields.nth(1).filter(|&place| place == escaped).and_then(|_| fields.next())
+    });
+    Ok(topmost.is_some_and(|kind| OsStr::from_bytes(kind) == FILE_SYSTEM_TYPE))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_name_cannot_add_mount_options() {
+        let options = Options::default().read_only(true).source(r"/a,allow_other\b");
+        let expected = r"subtype=pandofs,default_permissions,noatime,ro,fsname=/a\,allow_other\\b";
+        assert_eq!(helper_options(&options), expected);
+    }
+
+    #[test]
+    fn other_file_systems_are_not_unmounted() {
+        let directory = tempfile::tempdir().unwrap();
+        assert!(matches!(unmount(directory.path()), Err(Error::NotMounted(_))));
+        assert!(!is_mount_point(Path::new("/proc")).unwrap());
+    }
+}

@@ -1,0 +1,62 @@
+//! The little that the server remembers about open files and directories.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pandofs_volume::{Attributes, NodeId};
+use parking_lot::Mutex;
+
+/// The files that are open for both reading and writing. Only these can have pages dirtied through a mapping, since
+/// the kernel releases a file after its last mapping has been written back.
+#[derive(Default)]
+pub(crate) struct Mappable(Mutex<HashMap<NodeId, u64>>);
+
+impl Mappable {
+    pub(crate) fn open(&self, node: NodeId) {
+        *self.0.lock().entry(node).or_default() += 1;
+    }
+
+    pub(crate) fn release(&self, node: NodeId) {
+        if let Entry::Occupied(mut handles) = self.0.lock().entry(node) {
+            *handles.get_mut() -= 1;
+            if *handles.get() == 0 {
+                handles.remove();
+            }
+        }
+    }
+
+    pub(crate) fn contains(&self, node: NodeId) -> bool {
+        self.0.lock().contains_key(&node)
+    }
+
+    pub(crate) fn nodes(&self) -> Vec<NodeId> {
+        self.0.lock().keys().copied().collect()
+    }
+}
+
+/// Remembers the state in which directories were last opened, as hashes in a table of fixed size.
+///
+/// The kernel caches listings, but misses two changes: a new `..`, and a change made while the cache is half filled.
+/// So a cached listing is kept only if the directory is known to be as it was.
+pub(crate) struct Listings {
+    hasher: RandomState,
+    states: Box<[AtomicU64]>,
+}
+
+impl Default for Listings {
+    fn default() -> Self {
+        Self { hasher: RandomState::new(), states: (0..1 << 15).map(|_| AtomicU64::new(0)).collect() }
+    }
+}
+
+impl Listings {
+    /// Records that a directory is being opened, and returns whether it is unchanged since the last time.
+    pub(crate) fn reopen(&self, directory: &Attributes, parent: NodeId) -> bool {
+        let slot = &self.states[self.hasher.hash_one(directory.inode) as usize % self.states.len()];
+        let changed = directory.changed;
+        let state = self.hasher.hash_one((directory.inode, parent, changed.seconds, changed.nanoseconds));
+        slot.swap(state, Ordering::Relaxed) == state
+    }
+}

@@ -1,0 +1,63 @@
+//! Requests for a node's attributes.
+
+use pandofs_volume::{Kind, SetAttributes, Timestamp, Volume};
+
+use super::names::permissions;
+use super::privileges;
+use crate::protocol::{Fields, Opcode, Outcome, Reply, Request};
+
+const MODE: u32 = 1 << 0;
+const UID: u32 = 1 << 1;
+const GID: u32 = 1 << 2;
+const SIZE: u32 = 1 << 3;
+const ACCESSED: u32 = 1 << 4;
+const MODIFIED: u32 = 1 << 5;
+const ACCESSED_NOW: u32 = 1 << 7;
+const MODIFIED_NOW: u32 = 1 << 8;
+const DROP_PRIVILEGES: u32 = 1 << 11;
+
+pub(super) fn get(volume: &Volume, request: Request, reply: &mut Reply) -> Outcome {
+    let attributes = volume.attributes(request.node)?;
+    match request.opcode {
+        Opcode::Statx => reply.statx(&attributes),
+        _ => reply.attributes(&attributes),
+    };
+    Ok(())
+}
+
+pub(super) fn set(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
+    let given = request.fields.u32()?;
+    let mut changes = decode(given, request.fields)?;
+    if given & (MODE | UID | GID | SIZE | ACCESSED | MODIFIED) == 0 {
+        // This is `chown(-1, -1)`, or comes before a write that drops privileges itself. The kernel has checked no
+        // permission for it, so a stranger's must change nothing.
+        let attributes = volume.attributes(request.node)?;
+        if request.uid != 0 && request.uid != attributes.uid {
+            reply.attributes(&attributes);
+            return Ok(());
+        }
+        changes.privileges = privileges(attributes.kind != Kind::Directory);
+    }
+    reply.attributes(&volume.set_attributes(request.node, &changes)?);
+    Ok(())
+}
+
+fn decode(given: u32, mut fields: Fields) -> Outcome<SetAttributes> {
+    let has = |field: u32| given & field != 0;
+    let size_bytes = fields.skip(12)?.u64()?;
+    let (accessed_seconds, modified_seconds) = (fields.skip(8)?.u64()?, fields.u64()?);
+    let (accessed_nanoseconds, modified_nanoseconds) = (fields.skip(8)?.u32()?, fields.u32()?);
+    let (mode, uid, gid) = (fields.skip(4)?.u32()?, fields.skip(4)?.u32()?, fields.u32()?);
+    // The kernel's "now" comes from a coarser clock than the volume's, and could lie before an earlier write.
+    let now = Timestamp::now();
+    let time = |is_now, seconds, nanoseconds| if is_now { now } else { Timestamp { seconds, nanoseconds } };
+    Ok(SetAttributes {
+        mode: has(MODE).then_some(permissions(mode)),
+        uid: has(UID).then_some(uid),
+        gid: has(GID).then_some(gid),
+        size_bytes: has(SIZE).then_some(size_bytes),
+        accessed: has(ACCESSED).then_some(time(has(ACCESSED_NOW), accessed_seconds as i64, accessed_nanoseconds)),
+        modified: has(MODIFIED).then_some(time(has(MODIFIED_NOW), modified_seconds as i64, modified_nanoseconds)),
+        privileges: privileges(has(DROP_PRIVILEGES)),
+    })
+}

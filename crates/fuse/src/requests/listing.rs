@@ -1,0 +1,51 @@
+//! Listing a directory.
+
+use std::os::unix::ffi::OsStrExt;
+
+use pandofs_volume::{Attributes, Kind, Take, Volume};
+
+use crate::protocol::{Opcode, Outcome, Reply, Request, TRANSFER_BYTES_MAX};
+
+/// The fields of `fuse_dirent` before the name.
+const RECORD_HEADER_BYTES: usize = 24;
+
+pub(super) fn list(volume: &Volume, Request { opcode, node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+    let (offset, room_bytes) = (fields.skip(8)?.u64()?, (fields.u32()? as usize).min(TRANSFER_BYTES_MAX));
+    let mut page = Page { reply, room_bytes, with_attributes: opcode == Opcode::ListWithAttributes };
+    if offset < 1 {
+        page.add(b".", 1, node.0, None);
+    }
+    if offset < 2 {
+        page.add(b"..", 2, volume.parent(node)?.0, None);
+    }
+    let outcome = volume.list(node, offset, |listed| {
+        page.add(listed.name.as_bytes(), listed.offset, listed.attributes.inode, Some(&listed.attributes))
+    });
+    // The uses counted so far must reach the kernel. It then asks for the rest, and meets the failure.
+    if page.reply.body_bytes() > 0 { Ok(()) } else { Ok(outcome?) }
+}
+
+struct Page<'a> {
+    reply: &'a mut Reply,
+    room_bytes: usize,
+    with_attributes: bool,
+}
+
+impl Page<'_> {
+    /// Adds an entry if it fits. Only `.` and `..` come without attributes.
+    fn add(&mut self, name: &[u8], offset: u64, inode: u64, attributes: Option<&Attributes>) -> Take {
+        let padded_bytes = name.len().next_multiple_of(8);
+        let entry_bytes = if self.with_attributes { Reply::ENTRY_BYTES } else { 0 };
+        if self.reply.body_bytes() + entry_bytes + RECORD_HEADER_BYTES + padded_bytes > self.room_bytes {
+            return Take::Stop;
+        }
+        match attributes {
+            Some(attributes) if self.with_attributes => self.reply.entry(attributes),
+            _ => self.reply.zeros(entry_bytes),
+        };
+        let kind = attributes.map_or(Kind::Directory, |attributes| attributes.kind);
+        self.reply.u64(inode).u64(offset).u32(name.len() as u32).u32(kind.mode_bits() >> 12);
+        self.reply.bytes(name).zeros(padded_bytes - name.len());
+        if self.with_attributes { Take::Node } else { Take::Name }
+    }
+}

@@ -1,0 +1,64 @@
+//! Opening and releasing. A handle carries no state but its own number, which says how the file was opened.
+
+use pandofs_volume::{New, NodeId};
+
+use super::names::permissions;
+use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
+use crate::server::Shared;
+
+const PLAIN_HANDLE: u64 = 0;
+/// The file may be mapped shared and writable.
+const MAPPABLE_HANDLE: u64 = 1;
+/// Writes bypass the page cache.
+pub(super) const DIRECT_HANDLE: u64 = 2;
+
+const DIRECT_IO: u32 = 1 << 0;
+const KEEP_CACHE: u32 = 1 << 1;
+const CACHE_LISTING: u32 = 1 << 3;
+
+pub(super) fn open(shared: &Shared, mut request: Request, reply: &mut Reply) -> Outcome {
+    let flags = request.fields.u32()? as i32;
+    // This is the only chance to stop a writable mapping, whose stores every reader would see in the page cache.
+    if flags & libc::O_ACCMODE != libc::O_RDONLY && shared.volume.attributes(request.node)?.read_only {
+        return Err(Errno(libc::EROFS));
+    }
+    give_handle(shared, request.node, flags, reply);
+    Ok(())
+}
+
+pub(super) fn create(shared: &Shared, request: Request, reply: &mut Reply) -> Outcome {
+    let mut fields = request.fields;
+    let (flags, mode, caller) = (fields.u32()? as i32, permissions(fields.u32()?), request.caller(fields.u32()?));
+    let file = match request.opcode {
+        Opcode::CreateUnnamed => shared.volume.make_unnamed(request.node, mode, caller),
+        _ => shared.volume.make(request.node, fields.skip(4)?.name()?, New::File, mode, caller),
+    }?;
+    give_handle(shared, file.node(), flags, reply.entry(&file));
+    Ok(())
+}
+
+fn give_handle(shared: &Shared, node: NodeId, flags: i32, reply: &mut Reply) {
+    let (handle, caching) = match flags & libc::O_ACCMODE {
+        libc::O_RDWR => {
+            shared.mappable.open(node);
+            (MAPPABLE_HANDLE, KEEP_CACHE)
+        }
+        // This saves a copy of the data, and the request in which the kernel looks for capabilities to remove.
+        libc::O_WRONLY if shared.kernel.coherent_direct_writes => (DIRECT_HANDLE, KEEP_CACHE | DIRECT_IO),
+        _ => (PLAIN_HANDLE, KEEP_CACHE),
+    };
+    reply.u64(handle).u32(caching).u32(0);
+}
+
+pub(super) fn release(shared: &Shared, mut request: Request) -> Outcome {
+    if request.fields.u64()? == MAPPABLE_HANDLE {
+        shared.mappable.release(request.node);
+    }
+    Ok(())
+}
+
+pub(super) fn open_directory(shared: &Shared, Request { node, .. }: Request, reply: &mut Reply) -> Outcome {
+    let unchanged = shared.listings.reopen(&shared.volume.attributes(node)?, shared.volume.parent(node)?);
+    reply.u64(PLAIN_HANDLE).u32(if unchanged { CACHE_LISTING | KEEP_CACHE } else { CACHE_LISTING }).u32(0);
+    Ok(())
+}

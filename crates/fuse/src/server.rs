@@ -1,0 +1,114 @@
+//! What the threads of one mount share, and what a command may ask of them.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use pandofs_volume::{Stale, Volume};
+use parking_lot::{Condvar, Mutex};
+use rustix::event::Timespec;
+
+use crate::channel::Channel;
+use crate::control::Control;
+use crate::eviction::Eviction;
+use crate::handles::{Listings, Mappable};
+use crate::handshake::Kernel;
+use crate::statistics::{RequestStatistics, Statistics};
+
+/// A running mount, as a command's handler sees it. A clone kept past the handler keeps the volume open.
+#[derive(Clone)]
+pub struct Server(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) volume: Volume,
+    pub(crate) channel: Channel,
+    pub(crate) kernel: Kernel,
+    pub(crate) control: Control,
+    pub(crate) eviction: Eviction,
+    pub(crate) mappable: Mappable,
+    pub(crate) listings: Listings,
+    pub(crate) statistics: Statistics,
+    /// Requests being served that the kernel sent without waiting: written-back pages and forgotten nodes.
+    pub(crate) unawaited: AtomicUsize,
+    pub(crate) waiting_seeks: AtomicUsize,
+    outcome: Mutex<Option<io::Result<()>>>,
+    ended: Condvar,
+}
+
+impl Server {
+    pub(crate) fn new(volume: Volume, channel: Channel, kernel: Kernel, control: Control) -> Self {
+        Self(Arc::new(Shared {
+            volume,
+            channel,
+            kernel,
+            control,
+            eviction: Eviction::default(),
+            mappable: Mappable::default(),
+            listings: Listings::default(),
+            statistics: Statistics::default(),
+            unawaited: 0.into(),
+            waiting_seeks: 0.into(),
+            outcome: None.into(),
+            ended: Condvar::new(),
+        }))
+    }
+
+    /// The volume being served.
+    pub fn volume(&self) -> &Volume {
+        &self.0.volume
+    }
+
+    /// Brings the volume up to date with the kernel. Call it before cloning, reading or syncing a tree.
+    ///
+    /// It writes back every page that was dirtied through a mapping before the call. The price is that files open
+    /// for both reading and writing leave the kernel's page cache.
+    pub fn drain(&self) -> io::Result<()> {
+        for node in self.0.mappable.nodes() {
+            self.0.channel.drop_pages(node, 0..u64::MAX)?;
+        }
+        self.0.settle();
+        Ok(())
+    }
+
+    /// Drops from the kernel's caches what a change made directly on the volume has outdated. Call it before
+    /// reporting the change as done.
+    pub fn invalidate(&self, stale: &Stale) -> io::Result<()> {
+        // Names go first: that waits out any listing in progress, which could otherwise cache old entries again.
+        let entries = stale.entries.iter().map(|(parent, name)| self.0.channel.drop_entry(*parent, name));
+        let nodes = stale.nodes.iter().map(|&node| self.0.channel.drop_pages(node, 0..u64::MAX));
+        let failures: Vec<io::Error> = entries.chain(nodes).filter_map(Result::err).collect();
+        failures.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    /// The kinds of request seen since mounting.
+    pub fn statistics(&self) -> Vec<RequestStatistics> {
+        self.0.statistics.report()
+    }
+}
+
+impl Shared {
+    /// Waits for a moment at which no request is queued and none that the kernel sent on its own is being served.
+    /// A mount that never has such a moment has long since served the older ones when the patience runs out.
+    pub(crate) fn settle(&self) {
+        const PATIENCE: Duration = Duration::from_millis(100);
+        let start = Instant::now();
+        while (self.channel.has_request(Timespec::default()) || self.unawaited.load(Ordering::SeqCst) > 0)
+            && start.elapsed() < PATIENCE
+        {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+    }
+
+    /// Says that the mount is over. The first outcome counts.
+    pub(crate) fn end(&self, outcome: io::Result<()>) {
+        self.outcome.lock().get_or_insert(outcome);
+        self.ended.notify_all();
+    }
+
+    pub(crate) fn wait_for_end(&self) -> io::Result<()> {
+        let mut outcome = self.outcome.lock();
+        self.ended.wait_while(&mut outcome, |outcome| outcome.is_none());
+        outcome.replace(Ok(())).unwrap_or(Ok(()))
+    }
+}
