@@ -54,8 +54,8 @@ impl Volume {
 
     pub(crate) fn format(store: Store, clock: Clock) -> Result<Volume> {
         let mut batch = Batch::new();
-        batch.put(HEADER_KEY, &Header { serial_limit: Serials::FIRST }.encode());
-        batch.put(&Place::tree().record_key(), &new_root(0o755, &clock).encode(Number::ZERO));
+        batch.put(HEADER_KEY, Header { serial_limit: Serials::FIRST }.encode());
+        batch.put(Place::tree().record_key(), new_root(0o755, &clock).encode(Number::ZERO));
         store.write(batch)?;
         store.sync()?;
         Volume::load(store, clock)

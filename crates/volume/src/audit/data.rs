@@ -42,7 +42,7 @@ impl Audit {
 
     /// The places in a clone whose record or data is not the same as in its base, which has been checked.
     fn differing_files(&self, Relative { place, base }: &Relative) -> Result<BTreeSet<Place>> {
-        let diff = |family| self.view.diff(&base.prefix(family), &place.prefix(family));
+        let diff = |family| self.view.diff(base.prefix(family), place.prefix(family));
         let mut files = BTreeSet::from([place.clone()]);
         for difference in diff(Family::Data) {
             files.insert(place.join(&DataKey::owner(&difference?.suffix)?));

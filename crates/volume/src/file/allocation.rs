@@ -114,10 +114,10 @@ impl Allocation {
             extents.binary_search_by_key(&end, |extent| extent.end).ok().map(|at| extents[at].clone())
         };
         for extent in before.iter().filter(|extent| ending_at(after, extent.end).is_none()) {
-            batch.delete(&place.data_key(DataKey::Extent(extent.end)));
+            batch.delete(place.data_key(DataKey::Extent(extent.end)));
         }
         for extent in after.iter().filter(|extent| ending_at(before, extent.end).as_ref() != Some(extent)) {
-            batch.put(&place.data_key(DataKey::Extent(extent.end)), &encode_extent(extent));
+            batch.put(place.data_key(DataKey::Extent(extent.end)), encode_extent(extent));
         }
     }
 }

@@ -125,7 +125,7 @@ impl FileEdit<'_> {
             if part.start == whole.start && nothing_after {
                 self.batch.put(&key, patch::trimmed(piece));
             } else {
-                self.batch.upsert(&key, PATCH, &patch::write((part.start - whole.start) as usize, piece));
+                self.batch.upsert(&key, PATCH, patch::write((part.start - whole.start) as usize, piece));
             }
         }
         allocation.add([blocks]);
@@ -186,7 +186,7 @@ impl FileEdit<'_> {
             self.batch.delete_range(self.place.block_keys(doomed[0].start..doomed[doomed.len() - 1].end));
         } else {
             for block in doomed.into_iter().flatten() {
-                self.batch.delete(&self.place.data_key(DataKey::Block(block)));
+                self.batch.delete(self.place.data_key(DataKey::Block(block)));
             }
         }
 
@@ -201,7 +201,7 @@ impl FileEdit<'_> {
             } else {
                 patch::write(at, &vec![0; (part.end - part.start) as usize])
             };
-            self.batch.upsert(&self.place.data_key(DataKey::Block(block)), PATCH, &delta);
+            self.batch.upsert(self.place.data_key(DataKey::Block(block)), PATCH, &delta);
         }
     }
 }

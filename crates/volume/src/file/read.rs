@@ -32,7 +32,7 @@ impl Volume {
         if !scanned {
             target.filled_bytes = 0;
             for block in blocks {
-                if let Some(value) = view.get(&place.data_key(DataKey::Block(block)))? {
+                if let Some(value) = view.get(place.data_key(DataKey::Block(block)))? {
                     target.fill(block, checked_block(&value)?);
                 }
             }

@@ -263,7 +263,7 @@ impl Transaction<'_> {
     fn share(&mut self, name: Slot, id: NodeId) -> Result<()> {
         // A place has one mark, so a file that was cloned by itself now ceases to count as a clone.
         if self.inode(id)?.clone_root {
-            self.batch.delete(&self.place_of(&name)?.prefix(Family::Index));
+            self.batch.delete(self.place_of(&name)?.prefix(Family::Index));
             self.amend(id, |inode| inode.clone_root = false)?;
         }
         let (parcel, link) = (self.lift(id)?, self.serials.take());

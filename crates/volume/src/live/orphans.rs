@@ -21,7 +21,7 @@ impl Transaction<'_> {
     pub(super) fn orphan(&mut self, id: NodeId) -> Result<()> {
         let (place, inode) = (self.table.locate(id)?.place, self.inode(id)?.clone());
         if inode.clone_root {
-            self.batch.delete(&place.prefix(Family::Index));
+            self.batch.delete(place.prefix(Family::Index));
         }
         let changed = self.stamp.unwrap_or(inode.changed);
         self.amend(id, |inode| (inode.links, inode.changed, inode.clone_root) = (0, changed, false))?;
@@ -29,7 +29,7 @@ impl Transaction<'_> {
             let (parcel, hidden) = (self.lift(id)?, self.serials.take());
             return self.land(id, parcel, Home::Hidden(hidden));
         }
-        self.batch.delete(&place.record_key());
+        self.batch.delete(place.record_key());
         erase(&mut self.batch, &place, &inode);
         self.vacate(id)?;
         if inode.blocks > 0 {
@@ -114,9 +114,9 @@ impl Volume {
                     transaction.cut_links(&place, &place, InnerLinks::Erase)?;
                 }
                 if inode.is_directory() || inode.clone_root {
-                    transaction.batch.delete_prefix(&place.prefix(Family::Index));
+                    transaction.batch.delete_prefix(place.prefix(Family::Index));
                 }
-                transaction.batch.delete(&place.record_key());
+                transaction.batch.delete(place.record_key());
                 erase(&mut transaction.batch, &place, &inode);
                 Ok(())
             });
@@ -134,7 +134,7 @@ impl Volume {
             transaction.cut_links(&all, &all, InnerLinks::Erase)?;
             transaction.batch.delete_prefix(Place::HIDDEN_RECORDS);
             for family in [Family::Data, Family::Index, Family::Metadata] {
-                transaction.batch.delete_prefix(&all.prefix(family));
+                transaction.batch.delete_prefix(all.prefix(family));
             }
             Ok(())
         });

@@ -45,7 +45,7 @@ impl Parcel {
     /// Adds a family as keys, unless they are too many or some are damaged: a range operation carries damage along.
     fn add(&mut self, view: &View, family: Family, mut room_bytes: u64) -> Result<()> {
         let first = self.keys.len();
-        for pair in view.prefix(&self.from.prefix(family)).whole() {
+        for pair in view.prefix(self.from.prefix(family)).whole() {
             let fitting = unless_damaged(pair)?.filter(|(key, value)| (key.len() + value.len()) as u64 <= room_bytes);
             let Some((mut key, value)) = fitting else {
                 self.keys.truncate(first);
@@ -66,20 +66,20 @@ impl Parcel {
 
     fn delete_keys(&self, batch: &mut Batch) {
         for (family, suffix, _) in &self.keys {
-            batch.delete(&[&self.from.prefix(*family)[..], suffix].concat());
+            batch.delete([&self.from.prefix(*family)[..], suffix].concat());
         }
     }
 
     fn put_keys(&self, batch: &mut Batch, to: &Place) {
         for (family, suffix, value) in &self.keys {
-            batch.put(&[&to.prefix(*family)[..], suffix].concat(), value);
+            batch.put([&to.prefix(*family)[..], suffix].concat(), value);
         }
     }
 
     /// Moves the ranges alone, which frees the old place for something else.
     pub(super) fn move_ranges(&mut self, batch: &mut Batch, to: Place) {
         for family in &self.ranges {
-            batch.rename_prefix(&self.from.prefix(*family), &to.prefix(*family));
+            batch.rename_prefix(self.from.prefix(*family), to.prefix(*family));
         }
         self.from = to;
     }
@@ -87,7 +87,7 @@ impl Parcel {
     pub(crate) fn copy_to(&self, batch: &mut Batch, to: &Place) {
         self.put_keys(batch, to);
         for family in &self.ranges {
-            batch.clone_prefix(&self.from.prefix(*family), &to.prefix(*family));
+            batch.clone_prefix(self.from.prefix(*family), to.prefix(*family));
         }
     }
 }
@@ -95,12 +95,12 @@ impl Parcel {
 /// Erases the records and data below a place, reading nothing. The index is left to the caller.
 pub(crate) fn erase(batch: &mut Batch, place: &Place, inode: &Inode) {
     if inode.is_directory() {
-        batch.delete_prefix(&place.prefix(Family::Metadata));
+        batch.delete_prefix(place.prefix(Family::Metadata));
     }
     if inode.is_directory() || inode.mapped || inode.blocks > POINT_DELETES_MAX {
-        batch.delete_prefix(&place.prefix(Family::Data));
+        batch.delete_prefix(place.prefix(Family::Data));
     } else {
-        (0..inode.blocks).for_each(|block| _ = batch.delete(&place.data_key(DataKey::Block(block))));
+        (0..inode.blocks).for_each(|block| _ = batch.delete(place.data_key(DataKey::Block(block))));
     }
 }
 
@@ -123,7 +123,7 @@ impl Transaction<'_> {
     /// Takes a node, its record and all below it from where they are. [`land`](Self::land) must follow.
     pub(crate) fn lift(&mut self, id: NodeId) -> Result<Parcel> {
         let place = self.table.locate(id)?.place;
-        self.batch.delete(&place.record_key());
+        self.batch.delete(place.record_key());
         let parcel = Parcel::gather(&self.store().view(), place, self.inode(id)?, COPY_BYTES_MAX)?;
         parcel.delete_keys(&mut self.batch);
         self.vacate(id)?;
@@ -150,7 +150,7 @@ impl Transaction<'_> {
             self.bind(slot, id)?;
         }
         let location = self.table.locate(id)?;
-        self.batch.put(&location.place.record_key(), &self.table.node(id)?.inode.encode(location.base));
+        self.batch.put(location.place.record_key(), self.table.node(id)?.inode.encode(location.base));
         parcel.put_keys(&mut self.batch, &location.place);
         parcel.move_ranges(&mut self.batch, location.place);
         Ok(())
@@ -159,16 +159,16 @@ impl Transaction<'_> {
     /// Makes a name lead to a hard-linked node, leaving its link count alone.
     pub(super) fn add_alias(&mut self, slot: Slot, id: NodeId, link: u64) -> Result<()> {
         let place = self.place_of(&slot)?;
-        self.batch.put(&place.record_key(), &Record::encode_link(link));
-        self.batch.put(&place.prefix(Family::Index), &Mark::Link(link).encode());
+        self.batch.put(place.record_key(), Record::encode_link(link));
+        self.batch.put(place.prefix(Family::Index), Mark::Link(link).encode());
         self.bind(slot, id)
     }
 
     /// Removes a name of a hard-linked node, leaving its link count alone.
     pub(super) fn remove_alias(&mut self, slot: &Slot) -> Result<()> {
         let place = self.place_of(slot)?;
-        self.batch.delete(&place.record_key());
-        self.batch.delete(&place.prefix(Family::Index));
+        self.batch.delete(place.record_key());
+        self.batch.delete(place.prefix(Family::Index));
         self.unbind(slot)
     }
 }

@@ -56,7 +56,7 @@ impl Volume {
 }
 
 fn is_empty(view: &View, place: &Place) -> Result<bool> {
-    Ok(view.prefix(&place.child_key(b"")).next_entry()?.is_none())
+    Ok(view.prefix(place.child_key(b"")).next_entry()?.is_none())
 }
 
 impl Transaction<'_> {
@@ -146,7 +146,7 @@ impl Transaction<'_> {
                 continue;
             }
             for place in &places {
-                self.batch.delete(&place.record_key()).delete(&place.prefix(Family::Index));
+                self.batch.delete(place.record_key()).delete(place.prefix(Family::Index));
             }
             match live {
                 Some(id) => self.cut_live_links(id, is, links)?,
@@ -169,11 +169,11 @@ impl Transaction<'_> {
     fn cut_stored_links(&mut self, link: u64, mut inode: Inode, links_left: u32) {
         let place = Place::linked(link);
         if links_left == 0 {
-            self.batch.delete(&place.record_key());
+            self.batch.delete(place.record_key());
             erase(&mut self.batch, &place, &inode);
         } else {
             (inode.links, inode.changed) = (links_left, self.stamp.unwrap_or(inode.changed));
-            self.batch.put(&place.record_key(), &inode.encode(Number::ZERO));
+            self.batch.put(place.record_key(), inode.encode(Number::ZERO));
         }
     }
 }

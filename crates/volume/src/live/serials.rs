@@ -38,7 +38,7 @@ impl Serials {
         let mut limit = self.limit;
         if self.next > limit {
             limit = self.next + LEASE;
-            batch.put(HEADER_KEY, &Header { serial_limit: limit }.encode());
+            batch.put(HEADER_KEY, Header { serial_limit: limit }.encode());
         }
         store.write(batch)?;
         self.limit = limit;

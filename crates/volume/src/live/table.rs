@@ -109,9 +109,9 @@ impl Location {
         let mut touched = before.clone();
         touched.touch(after.modified);
         if touched == *after {
-            batch.upsert(&self.place.record_key(), TOUCH, &touch(after.modified));
+            batch.upsert(self.place.record_key(), TOUCH, touch(after.modified));
         } else {
-            batch.put(&self.place.record_key(), &after.encode(self.base));
+            batch.put(self.place.record_key(), after.encode(self.base));
         }
     }
 }

@@ -74,13 +74,13 @@ impl Mark {
     }
 
     pub(crate) fn load(view: &View, place: &Place) -> Result<Option<Mark>> {
-        view.get(&place.prefix(Family::Index))?.map(|value| Mark::decode(&value)).transpose()
+        view.get(place.prefix(Family::Index))?.map(|value| Mark::decode(&value)).transpose()
     }
 }
 
 /// The marks at and below a place, depth first, with their full places.
 pub(crate) fn marks_below(view: &View, place: &Place) -> impl Iterator<Item = Result<(Place, Mark)>> + use<> {
-    view.prefix(&place.prefix(Family::Index)).map(|pair| {
+    view.prefix(place.prefix(Family::Index)).map(|pair| {
         let (key, value) = pair?;
         Ok((Place::decode(&key[1..])?, Mark::decode(&value)?))
     })

@@ -50,7 +50,7 @@ impl Record {
     }
 
     pub(crate) fn load(view: &View, place: &Place, base: Number) -> Result<Option<Record>> {
-        view.get(&place.record_key())?.map(|value| Record::decode(&value, base)).transpose()
+        view.get(place.record_key())?.map(|value| Record::decode(&value, base)).transpose()
     }
 
     pub(crate) fn resolve(self, view: &View) -> Result<Resolved> {

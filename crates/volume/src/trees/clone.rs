@@ -126,7 +126,7 @@ impl Transaction<'_> {
         })?;
         // Nothing below the node is in use, and it is discarded if the change fails.
         self.table.node_mut(id)?.read_only = read_only;
-        self.batch.put(&self.table.locate(id)?.place.prefix(Family::Index), &Mark::Clone(mark).encode());
+        self.batch.put(self.table.locate(id)?.place.prefix(Family::Index), Mark::Clone(mark).encode());
         Ok(())
     }
 }
@@ -151,7 +151,7 @@ struct Cloning<'a> {
 impl Cloning<'_> {
     fn run(mut self, root: &mut Inode, nested: Nested) -> Result<()> {
         for family in [Family::Metadata, Family::Data] {
-            self.batch.clone_prefix(&self.from.prefix(family), &self.to.prefix(family));
+            self.batch.clone_prefix(self.from.prefix(family), self.to.prefix(family));
         }
         let marks = marks_below(self.view, self.from).collect::<Result<Vec<_>>>()?;
         let mut left_out = Vec::new();
@@ -171,7 +171,7 @@ impl Cloning<'_> {
                     let inode = self.edit(place)?;
                     (inode.clone_root, inode.snapshot_root) = (false, false);
                 }
-                Mark::Clone(_) => _ = self.batch.put(&self.to.join(&place).prefix(Family::Index), &mark.encode()),
+                Mark::Clone(_) => _ = self.batch.put(self.to.join(&place).prefix(Family::Index), mark.encode()),
             }
         }
         for (done, (link, names)) in links.into_iter().enumerate() {
@@ -181,7 +181,7 @@ impl Cloning<'_> {
             self.clone_linked(link, &names)?;
         }
         for (place, inode) in &self.edited {
-            self.batch.put(&self.to.join(place).record_key(), &inode.encode(Number::ZERO));
+            self.batch.put(self.to.join(place).record_key(), inode.encode(Number::ZERO));
         }
         Ok(())
     }
@@ -199,7 +199,7 @@ impl Cloning<'_> {
     /// Only a directory can hold the destination, so its clones are directories too.
     fn leave_out(&mut self, place: &Place, root: &mut Inode) -> Result<()> {
         let copy = self.to.join(place);
-        self.batch.delete(&copy.record_key());
+        self.batch.delete(copy.record_key());
         erase(self.batch, &copy, &Inode::blank(Kind::Directory, 0, Timestamp::default()));
         let parent = if place.parent().is_empty() { root } else { self.edit(place.parent())? };
         parent.links = parent.links.saturating_sub(1).max(2);
@@ -215,13 +215,13 @@ impl Cloning<'_> {
         } else {
             let new_link = self.serials.take();
             for name in names.iter().map(|name| self.to.join(name)) {
-                self.batch.put(&name.record_key(), &Record::encode_link(new_link));
-                self.batch.put(&name.prefix(Family::Index), &Mark::Link(new_link).encode());
+                self.batch.put(name.record_key(), Record::encode_link(new_link));
+                self.batch.put(name.prefix(Family::Index), Mark::Link(new_link).encode());
             }
             inode.number = inode.number.plus(self.shift);
             (Place::linked(new_link), Number::ZERO)
         };
-        self.batch.put(&place.record_key(), &inode.encode(base));
+        self.batch.put(place.record_key(), inode.encode(base));
         Parcel::gather(self.view, Place::linked(link), &inode, LINKED_COPY_BYTES_MAX)?.copy_to(self.batch, &place);
         Ok(())
     }

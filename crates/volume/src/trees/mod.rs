@@ -167,7 +167,7 @@ impl Volume {
                     // Its record cannot be read, so all that it might have goes.
                     let place = transaction.place_of(&slot)?;
                     let changed = transaction.cut_links(&place, &place, InnerLinks::Erase)?;
-                    transaction.batch.delete(&place.record_key()).delete_prefix(&place.prefix(Family::Index));
+                    transaction.batch.delete(place.record_key()).delete_prefix(place.prefix(Family::Index));
                     let any = Inode::blank(Kind::Directory, 0, Timestamp::default());
                     erase(&mut transaction.batch, &place, &any);
                     changed

@@ -209,7 +209,7 @@ fn compare(view: &View, before: Option<Entry>, after: Option<Entry>) -> Result<O
 
 fn changed_bytes(view: &View, before: &Entry, after: &Entry) -> Result<Vec<Range<u64>>> {
     let (mut changed, mut extents_differ) = (Vec::new(), false);
-    for difference in view.store().diff(&before.content.prefix(Family::Data), &after.content.prefix(Family::Data)) {
+    for difference in view.store().diff(before.content.prefix(Family::Data), after.content.prefix(Family::Data)) {
         let difference = difference?;
         let DataKey::Block(block) = DataKey::decode(&difference.suffix)? else {
             extents_differ = true;

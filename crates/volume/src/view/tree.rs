@@ -64,7 +64,7 @@ impl Entry {
 
     pub(super) fn child(&self, view: &View, name: &[u8]) -> Result<Option<Entry>> {
         self.inode.require_directory()?;
-        view.store().get(&self.content.child_key(name))?.map(|record| self.child_from(view, name, &record)).transpose()
+        view.store().get(self.content.child_key(name))?.map(|record| self.child_from(view, name, &record)).transpose()
     }
 
     /// The parts of `bytes` that are within the file and not holes.

@@ -42,7 +42,7 @@ impl Walk {
             return Ok(Some(root));
         }
         if let Some(directory) = self.last.take().filter(Entry::is_directory) {
-            let records = self.view.store().prefix(&directory.content.child_key(b""));
+            let records = self.view.store().prefix(directory.content.child_key(b""));
             self.open.push((directory, records));
         }
         while let Some((directory, records)) = self.open.last_mut() {
