@@ -114,6 +114,12 @@ impl SimDevice {
         self.0.lock().requests_left = Some(requests);
     }
 
+    /// Serves requests again, with nothing lost and nothing more made durable, as when only a process has died.
+    pub fn restore_power(&self) {
+        let mut state = self.0.lock();
+        (state.requests_left, state.faults) = (None, Vec::new());
+    }
+
     /// A new device with what would survive if power failed now. Each sector written since the last flush holds any
     /// of its versions since then, or a mixture of two.
     pub fn crash(&self) -> Self {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure};
 use crate::options::{Compression, Shape};
 
 /// The version of the format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 const MAGIC: &[u8; 8] = b"pandofs\0";
 /// The magic, the version and the checksum keep their places in every version.

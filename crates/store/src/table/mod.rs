@@ -33,10 +33,6 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.points.is_empty() && self.ranges.is_empty()
-    }
-
     pub(crate) fn has_range_messages(&self) -> bool {
         !self.ranges.is_empty()
     }

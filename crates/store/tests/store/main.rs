@@ -1,4 +1,9 @@
 //! The store, tested through its public interface.
 
+mod costs;
+mod crash;
+mod damage;
+mod full;
 mod model;
+mod refusals;
 mod support;

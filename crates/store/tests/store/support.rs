@@ -92,9 +92,9 @@ pub(crate) fn seeds(quick: Range<u64>) -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-pub(crate) fn for_each_seed(seeds: Range<u64>, run: impl Fn(u64) + std::panic::RefUnwindSafe) {
+pub(crate) fn for_each_seed(seeds: Range<u64>, run: impl Fn(u64)) {
     for seed in seeds {
-        let passed = std::panic::catch_unwind(|| run(seed)).is_ok();
+        let passed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed))).is_ok();
         assert!(passed, "replay with PANDOFS_SEEDS={seed}..{}", seed + 1);
     }
 }

@@ -1,0 +1,98 @@
+//! A full store refuses the write that does not fit, keeps all that it took, and can be emptied.
+
+use fastrand::Rng;
+use pandofs_store::{Batch, Error, Options, Store};
+
+use crate::support::*;
+
+const SIZE_BYTES: u64 = 32 << 20;
+const VALUE_BYTES: usize = 4096;
+
+fn options() -> Options {
+    tiny().leaf_bytes(128 << 10).block_bytes(16 << 10).fanout(8)
+}
+
+/// Puts values under `prefix` until one is refused.
+fn fill(store: &Store, random: &mut Rng, prefix: u8, scattered: bool) -> Model {
+    let mut accepted = Model::new();
+    for number in 0u32.. {
+        let key = [&[prefix][..], &if scattered { random.u32(..) } else { number }.to_be_bytes()].concat();
+        let (value, mut batch) = (noise(random, VALUE_BYTES), Batch::new());
+        batch.put(&key, &value);
+        match store.write(batch) {
+            Ok(()) => _ = accepted.insert(key, value),
+            Err(Error::Full) => break,
+            Err(error) => panic!("{error}"),
+        }
+        if number % 16 == 0 {
+            store.step().unwrap();
+        }
+    }
+    accepted
+}
+
+#[test]
+fn fills_again_and_again_and_keeps_all_that_it_took() {
+    let random = &mut Rng::with_seed(1);
+    let (mut device, mut store) = create(SIZE_BYTES, &options());
+    for round in 0..4 {
+        let model = fill(&store, random, 0, round % 2 == 1);
+        let percent = (model.len() * VALUE_BYTES * 100) as u64 / SIZE_BYTES;
+        assert!(percent >= 70, "round {round} took {percent}%");
+        store.sync().unwrap();
+        device = device.crash();
+        store = Store::open_on(device.clone(), options()).unwrap();
+        assert!(contents(&store.view()) == model);
+        if round < 2 {
+            model.keys().for_each(|key| write(&store, |batch| batch.delete(key).use_reserve()));
+        } else {
+            write(&store, |batch| batch.delete_prefix([0]).use_reserve());
+        }
+    }
+}
+
+#[test]
+fn what_every_clone_has_deleted_comes_back_on_a_full_store() {
+    let random = &mut Rng::with_seed(2);
+    let (_, store) = create(SIZE_BYTES, &options());
+    let keys: Vec<_> = (0..4000u32).map(|number| number.to_be_bytes()).collect();
+    let named = |tree: u8, key: &[u8]| [&[tree], key].concat();
+    keys.iter().for_each(|key| write(&store, |batch| batch.put(named(0, key), noise(random, VALUE_BYTES))));
+    write(&store, |batch| batch.clone_prefix([0], [1]).clone_prefix([0], [2]));
+    fill(&store, random, 3, false);
+    for (tree, key) in (0..3).flat_map(|tree| keys.iter().map(move |key| (tree, key))) {
+        write(&store, |batch| batch.delete(named(tree, key)).use_reserve());
+    }
+    assert!(fill(&store, random, 4, false).len() > 3800);
+    assert_sound(&store);
+}
+
+#[test]
+fn a_full_store_grows() {
+    let random = &mut Rng::with_seed(3);
+    let (device, store) = create(SIZE_BYTES, &options().size_bytes(8 << 20));
+    let mut model = fill(&store, random, 0, false);
+    assert!(matches!(store.grow(4 << 20), Err(Error::Invalid(_))));
+    assert!(matches!(store.grow(2 * SIZE_BYTES), Err(Error::Invalid(_))));
+    store.grow(16 << 20).unwrap();
+    let more = fill(&store, random, 1, false);
+    assert!(more.len() > 1600);
+    model.extend(more);
+    drop(store);
+    assert!(contents(&Store::open_on(device, options()).unwrap().view()) == model);
+}
+
+#[test]
+fn an_image_file_gives_freed_space_back_to_its_host() {
+    use std::os::unix::fs::MetadataExt;
+    let (directory, random) = (tempfile::tempdir().unwrap(), &mut Rng::with_seed(4));
+    let path = directory.path().join("image");
+    let store = Store::create(&path, options().size_bytes(SIZE_BYTES)).unwrap();
+    let held_bytes = || path.metadata().unwrap().blocks() * 512;
+    assert!(held_bytes() < 12 << 20);
+    fill(&store, random, 0, false);
+    assert!(held_bytes() > 28 << 20 && path.metadata().unwrap().len() <= SIZE_BYTES);
+    write(&store, |batch| batch.delete_prefix("").use_reserve());
+    store.reclaim().unwrap();
+    assert!(held_bytes() < 12 << 20);
+}
