@@ -119,6 +119,11 @@ impl Volume {
         self.shared.store.stats()
     }
 
+    /// Forgets the cached blocks, so that a measurement can start cold.
+    pub fn drop_cache(&self) {
+        self.shared.store.drop_cache();
+    }
+
     /// The whole volume as it is now. The space that the view sees is not reused while it lives.
     pub fn view(&self) -> View {
         View::new(self.shared.store.view())

@@ -1,0 +1,47 @@
+//! `pandofs mkfs`.
+
+use std::path::PathBuf;
+
+use pandofs_volume::{Compression, Options};
+
+use crate::failure::{About, Result};
+use crate::image;
+use crate::mount_options::parse_compression;
+use crate::output::{Size, shown};
+
+const EXAMPLES: &str = "\
+Examples:
+  pandofs mkfs work.img
+  pandofs mkfs --size 20G work.img
+  pandofs mkfs --force /dev/sdX";
+
+/// Make a volume in a file or block device
+///
+/// A file grows on demand, and gives freed space back to its host. A device that is in use is always refused.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// The most space that the volume may take [default: all that the device or the file's host has]
+    #[arg(short, long)]
+    size: Option<Size>,
+    /// How data is compressed unless a mount says otherwise: lz4, zstd or none
+    #[arg(long, value_name = "METHOD", default_value = "lz4", value_parser = parse_compression)]
+    compress: Compression,
+    /// Overwrite whatever IMAGE holds
+    #[arg(short, long)]
+    force: bool,
+    /// A file, which need not exist, or a block device
+    image: PathBuf,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let options = sized(Options::default().overwrite(arguments.force).compression(arguments.compress), arguments.size);
+    image::create(&arguments.image, &options)?.close().about(shown(&arguments.image))
+}
+
+pub(super) fn sized(options: Options, size: Option<Size>) -> Options {
+    match size {
+        Some(Size(bytes)) => options.size_bytes(bytes),
+        None => options,
+    }
+}

@@ -1,0 +1,118 @@
+//! The commands, one to a module. Each has `Arguments`, `run`, and the operations that it needs.
+
+mod age;
+pub(crate) mod check;
+mod clone;
+mod completions;
+mod diff;
+mod du;
+mod grow;
+mod info;
+mod list;
+mod manual;
+pub(crate) mod mkfs;
+pub(crate) mod mount;
+mod rm;
+mod salvage;
+mod scrub;
+mod stats;
+pub(crate) mod sync;
+pub(crate) mod unmount;
+
+use crate::failure::Result;
+use crate::operation::{Registered, register};
+
+/// All that a server does for commands.
+pub(crate) const OPERATIONS: &[Registered] = &[
+    register::<age::EmptyCache>(),
+    register::<check::Verify>(),
+    register::<clone::CloneTree>(),
+    register::<diff::Compare>(),
+    register::<du::Measure>(),
+    register::<grow::Grow>(),
+    register::<info::Describe>(),
+    register::<list::ListClones>(),
+    register::<rm::Remove>(),
+    register::<stats::Sample>(),
+    register::<sync::MakeDurable>(),
+];
+
+const OVERVIEW: &str = "\
+A TREE or PATH is an ordinary path inside a mount, or IMAGE:/path for a volume that is not mounted.
+Sizes are written like 512M, 1.5GiB or 10g.
+The exit status is 0 for success, 1 for failure, damage or differences, and 2 for wrong usage.
+
+Examples:
+  pandofs mount --create work.img work
+  pandofs clone work/project work/experiment
+  pandofs diff work/project work/experiment
+  pandofs rm work/experiment
+  pandofs unmount work";
+
+/// A file system that clones any file or directory in a millisecond
+#[derive(clap::Parser)]
+#[command(name = "pandofs", version, after_help = OVERVIEW)]
+pub(crate) enum CommandLine {
+    Mkfs(mkfs::Arguments),
+    Mount(mount::Arguments),
+    #[command(alias = "umount")]
+    Unmount(unmount::Arguments),
+    Sync(sync::Arguments),
+    Clone(clone::Arguments),
+    Rm(rm::Arguments),
+    List(list::Arguments),
+    Diff(diff::Arguments),
+    Du(du::Arguments),
+    Info(info::Arguments),
+    Stats(stats::Arguments),
+    Check(check::Arguments),
+    Scrub(scrub::Arguments),
+    Salvage(salvage::Arguments),
+    Grow(grow::Arguments),
+    Age(age::Arguments),
+    Completions(completions::Arguments),
+    Manual(manual::Arguments),
+}
+
+impl CommandLine {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Mkfs(arguments) => mkfs::run(arguments),
+            Self::Mount(arguments) => mount::run(arguments),
+            Self::Unmount(arguments) => unmount::run(arguments),
+            Self::Sync(arguments) => sync::run(arguments),
+            Self::Clone(arguments) => clone::run(arguments),
+            Self::Rm(arguments) => rm::run(arguments),
+            Self::List(arguments) => list::run(arguments),
+            Self::Diff(arguments) => diff::run(arguments),
+            Self::Du(arguments) => du::run(arguments),
+            Self::Info(arguments) => info::run(arguments),
+            Self::Stats(arguments) => stats::run(arguments),
+            Self::Check(arguments) => check::run(arguments),
+            Self::Scrub(arguments) => scrub::run(arguments),
+            Self::Salvage(arguments) => salvage::run(arguments),
+            Self::Grow(arguments) => grow::run(arguments),
+            Self::Age(arguments) => age::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments),
+            Self::Manual(arguments) => manual::run(arguments),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_a_summary_and_examples() {
+        CommandLine::command().debug_assert();
+        for command in CommandLine::command().get_subcommands() {
+            let name = command.get_name();
+            assert!(command.get_about().is_some(), "{name}");
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains(&format!("pandofs {name}")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! `pandofs rm`.
+
+use std::path::{Path, PathBuf};
+
+use pandofs_volume::{Access, Error, Stale, Volume};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{About, Failure, Result};
+use crate::operation::{Context, Operation};
+use crate::place::{Address, Place};
+
+const EXAMPLES: &str = "\
+Examples:
+  pandofs rm work/experiment
+  pandofs rm work/snapshots/2025-*
+  pandofs rm work.img:/experiment";
+
+/// Remove whole trees at once, snapshots too
+///
+/// Clones and their origins can go in any order. If one PATH cannot be removed, none is. The space comes back in the
+/// background; `pandofs sync --reclaim` waits for it.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// Pass over paths that do not exist
+    #[arg(short, long)]
+    force: bool,
+    /// Accepted for those used to rm(1); removal is always recursive
+    #[arg(short = 'r', short_alias = 'R', hide = true)]
+    recursive: bool,
+    /// Files or directories, all in one volume; a symlink is removed, not followed
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let mut places = Vec::new();
+    for path in &arguments.paths {
+        match Place::entry(path) {
+            Err(_) if arguments.force && matches!(path.try_exists(), Ok(false)) => {}
+            place => places.push(place?),
+        }
+    }
+    let Some(first) = places.first() else { return Ok(()) };
+    let trees = first.addresses_of(&places)?;
+    let connection = first.connect(Access::Write)?;
+    connection.call(&Remove { trees, skip_missing: arguments.force })?;
+    connection.close()
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Remove {
+    trees: Vec<Address>,
+    skip_missing: bool,
+}
+
+impl Operation for Remove {
+    const NAME: &str = "rm";
+    type Report = ();
+
+    fn run(self, context: &mut Context) -> Result<()> {
+        let mut trees = Vec::new();
+        for address in &self.trees {
+            let path = context.path(address)?;
+            match context.volume.metadata(&path) {
+                Err(Error::NotFound) if self.skip_missing => {}
+                found => trees.push((found.and(Ok(path)).about(address)?, address)),
+            }
+        }
+        // Paths sort with everything below a directory just after it, and that goes with the directory.
+        trees.sort_by(|(one, _), (other, _)| one.cmp(other));
+        trees.dedup_by(|(inner, _), (outer, _)| inner.starts_with(outer));
+        trees.iter().try_for_each(|(path, address)| require_removable(context.volume, path).about(address))?;
+
+        let mut stale = Stale::default();
+        let removed = trees.iter().try_for_each(|(path, address)| {
+            let more = context.volume.remove_tree(path).about(address)?;
+            stale.entries.extend(more.entries);
+            stale.nodes.extend(more.nodes);
+            Ok(())
+        });
+        removed.and(context.commit(stale))
+    }
+}
+
+fn require_removable(volume: &Volume, path: &Path) -> Result<()> {
+    let Some(parent) = path.parent() else {
+        return Err(Failure::new("is the root of the volume").advice("name the trees in it"));
+    };
+    if volume.metadata(parent)?.read_only {
+        return Err(Failure::new("is part of a snapshot, which cannot change").advice("remove the whole snapshot"));
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! `pandofs sync`.
+
+use std::path::{Path, PathBuf};
+
+use pandofs_volume::Access;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Result;
+use crate::operation::{Context, Operation};
+use crate::place::Place;
+use crate::progress::Meter;
+
+const EXAMPLES: &str = "\
+Examples:
+  pandofs sync work
+  pandofs rm work/old && pandofs sync --reclaim work && df -h work";
+
+/// Make everything in a volume durable
+///
+/// The sync(1) program does not reach a FUSE server; this does. Without it, changes are durable within a second.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// Also wait until freed space is back
+    #[arg(long)]
+    reclaim: bool,
+    /// Any directory of the volume
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    sync(&arguments.directory, arguments.reclaim)
+}
+
+pub(crate) fn sync(directory: &Path, reclaim: bool) -> Result<()> {
+    let connection = Place::volume(directory)?.connect(Access::Write)?;
+    connection.watch(&MakeDurable { reclaim }, &Meter::waiting(if reclaim { "Reclaiming" } else { "Syncing" }))?;
+    connection.close()
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct MakeDurable {
+    pub(super) reclaim: bool,
+}
+
+impl Operation for MakeDurable {
+    const NAME: &str = "sync";
+    type Report = ();
+
+    fn run(self, context: &mut Context) -> Result<()> {
+        context.drain()?;
+        Ok(if self.reclaim { context.volume.reclaim() } else { context.volume.sync() }?)
+    }
+}

@@ -1,0 +1,84 @@
+//! `pandofs unmount`.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pandofs_fuse::Error;
+
+use crate::failure::{About, Failure, Result};
+use crate::output::{note, shown};
+use crate::progress::Meter;
+use crate::server::FAREWELL;
+use crate::{image, mount_table, wire};
+
+const EXAMPLES: &str = "\
+Examples:
+  pandofs unmount work";
+
+/// The kernel ends a server's connection within the last unmount, so a server that has not noticed by now never will.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Unmount a volume
+///
+/// Returns when everything is durable and the image is released. It also clears a mount whose server has died.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// The mount point, or the image that is mounted there
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+}
+
+pub(crate) fn run(Arguments { directory }: Arguments) -> Result<()> {
+    let is_image = fs::metadata(&directory).is_ok_and(|metadata| image::can_be_image(&metadata));
+    let mount = is_image.then(|| mount_table::of_image(&directory)).flatten();
+    unmount(&mount.map_or(directory, |mount| mount.directory))
+}
+
+pub(crate) fn unmount(directory: &Path) -> Result<()> {
+    let meter = Meter::waiting("Unmounting");
+    let control = match pandofs_fuse::connect(directory) {
+        Ok(control) => control,
+        Err(Error::ServerGone(_)) => return Ok(pandofs_fuse::unmount(directory)?),
+        Err(_) => return unmount_unheard(directory),
+    };
+    let device = mount_table::device_of(directory).about(shown(directory))?;
+    wire::send_request(&control, UnixStream::pair()?.0, FAREWELL, &()).about(shown(directory))?;
+    let mut replies = BufReader::new(&control);
+    // A volume that cannot be synced must still be unmounted, for that is how it gets mended.
+    let synced = wire::receive_outcome::<()>(&mut replies, &meter).map_err(not_durable);
+    pandofs_fuse::unmount(directory)?;
+
+    control.set_read_timeout(Some(NOTICE_PATIENCE))?;
+    let other_place = match mount_table::of_device(device) {
+        Some(mount) => Some(format!("at {}", shown(mount.directory))),
+        None => replies.fill_buf().is_err().then(|| "in another mount namespace".to_owned()),
+    };
+    if let Some(place) = other_place {
+        drop(meter);
+        note(format!("{}: unmounted, but the image stays in use while it is mounted {place}", shown(directory)));
+        return synced.about(shown(directory));
+    }
+    control.set_read_timeout(None)?;
+    wire::receive_outcome::<()>(&mut replies, &meter)
+        .and_then(|()| wire::receive_outcome::<()>(&mut replies, &meter))
+        .map_err(not_durable)
+        .and(synced)
+        .about(shown(directory))
+}
+
+fn not_durable(failure: Failure) -> Failure {
+    Failure::new(format!("unmounted, but the last changes may not be durable: {}", failure.cause()))
+        .advice("mend the cause, then run `pandofs check` on the image")
+}
+
+/// Without a line to the server, an `fsync` is the only way to make everything durable.
+fn unmount_unheard(directory: &Path) -> Result<()> {
+    let is_ours = mount_table::device_of(directory).ok().and_then(mount_table::of_device).is_some();
+    let synced = File::open(directory).ok().filter(|_| is_ours).map_or(Ok(()), |root| root.sync_all());
+    pandofs_fuse::unmount(directory)?;
+    synced.map_err(|error| not_durable(error.into())).about(shown(directory))
+}

@@ -1,0 +1,72 @@
+//! Making and opening the file or block device that holds a volume.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use pandofs_volume::{Error, Options, StoreError, Volume};
+
+use crate::failure::{About, Failure, Result};
+use crate::mount_table;
+use crate::output::shown;
+
+/// How long a server whose mount has gone is given to release its image.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) fn can_be_image(metadata: &Metadata) -> bool {
+    metadata.is_file() || metadata.file_type().is_block_device()
+}
+
+pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
+    require_image(&fs::metadata(image).about(shown(image))?).about(shown(image))?;
+    once_released(image, || Volume::open(image, options.clone()))
+}
+
+/// Makes a volume. If that fails, a file that was made for it is removed.
+pub(crate) fn create(image: &Path, options: &Options) -> Result<Volume> {
+    let existing = match fs::metadata(image) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        metadata => Some(metadata.about(shown(image))?),
+    };
+    existing.iter().try_for_each(require_image).about(shown(image))?;
+    let created = once_released(image, || Volume::create(image, options.clone()));
+    if created.is_err() && existing.is_none() {
+        // Through a dangling symlink it is the target that was made. Anything with data belongs to a rival command.
+        if let Some(made) = image.canonicalize().ok().filter(|made| fs::metadata(made).is_ok_and(|it| it.size() == 0)) {
+            let _ = fs::remove_file(made);
+        }
+    }
+    created
+}
+
+fn require_image(metadata: &Metadata) -> Result<()> {
+    if can_be_image(metadata) {
+        return Ok(());
+    }
+    let cause = if metadata.is_dir() { "is a directory" } else { "is neither a regular file nor a block device" };
+    Err(Failure::new(cause).advice("name the image file or device of a volume"))
+}
+
+/// Neither `fusermount3 -u` nor `kill` waits for the server, so an image can be in use just after its mount has gone.
+fn once_released(image: &Path, attempt: impl Fn() -> pandofs_volume::Result<Volume>) -> Result<Volume> {
+    let deadline = Instant::now() + RELEASE_PATIENCE;
+    loop {
+        let outcome = attempt();
+        if matches!(outcome, Err(Error::Store(StoreError::InUse))) {
+            if let Some(mount) = mount_table::of_image(image) {
+                let directory = shown(mount.directory);
+                return Err(Failure::new(format!("is in use: it is mounted at {directory}"))
+                    .advice(format!("work through that directory, or run `pandofs unmount {directory}`"))
+                    .about(shown(image)));
+            }
+            if Instant::now() < deadline {
+                thread::sleep(Duration::from_millis(10));
+                continue;
+            }
+        }
+        return outcome.about(shown(image));
+    }
+}

@@ -1,0 +1,265 @@
+//! What a path on the command line refers to: something in a mount, or `IMAGE:/path`.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::{self, Display};
+use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use pandofs_volume::{Access, NodeId, Options};
+use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
+
+use crate::connection::{Connection, Route};
+use crate::failure::{About, Failure, Result};
+use crate::output::shown;
+use crate::{image, mount_table};
+
+/// A path as an operation receives it.
+///
+/// It starts from a node, not from the mount point, so that it means the same through bind mounts and in a chroot.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub(crate) directory: u64,
+    /// Empty for the directory itself.
+    pub(crate) below: OsString,
+    typed: String,
+}
+
+/// A path in a volume, and the way to that volume.
+pub(crate) struct Place {
+    address: Address,
+    home: Home,
+}
+
+enum Home {
+    /// Holding the directory open keeps its node alive in the server. Whether it is in a mount at all is learnt on
+    /// connecting, which spares every command a reading of the mount table.
+    Mount {
+        directory: PathBuf,
+        device: u64,
+        _held: OwnedFd,
+    },
+    Image(PathBuf),
+}
+
+impl Place {
+    /// A name to make, replace or remove. It need not exist, and if it is a symlink it is not followed.
+    pub(crate) fn entry(path: &Path) -> Result<Self> {
+        Self::in_image(path).map_or_else(|| Self::in_mount(path, &path.components().collect::<PathBuf>()), Ok)
+    }
+
+    /// Something to read. Symlinks in a mount are followed.
+    pub(crate) fn existing(path: &Path) -> Result<Self> {
+        let followed = || path.canonicalize().map_err(|error| unreachable_path(path, error.into()));
+        Self::in_image(path).map_or_else(|| Self::in_mount(path, &followed()?), Ok)
+    }
+
+    /// Something to copy. As with `cp -a`, a symlink in a volume stands for itself unless a slash follows it.
+    pub(crate) fn original(path: &Path) -> Result<Self> {
+        let entry = Self::entry(path)?;
+        let is_followed = match &entry.home {
+            Home::Mount { device, directory, .. } if !entry.address.below.is_empty() => {
+                let bytes = path.as_os_str().as_bytes();
+                directory.join(&entry.address.below).is_symlink()
+                    && (bytes.ends_with(b"/") || bytes.ends_with(b"/.") || mount_table::of_device(*device).is_none())
+            }
+            _ => false,
+        };
+        if is_followed { Self::existing(path) } else { Ok(entry) }
+    }
+
+    /// A volume, named by a directory in it or by its image. An image that is mounted is reached through the mount.
+    pub(crate) fn volume(path: &Path) -> Result<Self> {
+        if !fs::metadata(path).is_ok_and(|metadata| image::can_be_image(&metadata)) {
+            return Self::existing(path);
+        }
+        match mount_table::of_image(path) {
+            Some(mount) => Self::in_mount(path, &mount.directory),
+            None => Ok(Self::image_root(path)),
+        }
+    }
+
+    pub(crate) fn image_root(image: &Path) -> Self {
+        let address = Address { directory: NodeId::ROOT.0, below: OsString::new(), typed: shown(image) };
+        Self { address, home: Home::Image(image.to_owned()) }
+    }
+
+    fn in_image(typed: &Path) -> Option<Self> {
+        let (image, inside) = splits(typed).find(|(image, inside)| {
+            let is_image = || fs::metadata(image).is_ok_and(|metadata| image::can_be_image(&metadata));
+            (inside.has_root() || inside.as_os_str().is_empty()) && is_image() && !with_colon(image).exists()
+        })?;
+        let mut below = PathBuf::new();
+        for component in inside.components() {
+            match component {
+                Component::Normal(name) => below.push(name),
+                Component::ParentDir => _ = below.pop(),
+                _ => {}
+            }
+        }
+        let address = Address { directory: NodeId::ROOT.0, below: below.into(), typed: shown(typed) };
+        Some(Self { address, home: Home::Image(image.to_owned()) })
+    }
+
+    fn in_mount(typed: &Path, path: &Path) -> Result<Self> {
+        // A directory stands for itself, because the parent of a mount point is in another file system.
+        let (directory, below, held) = match (hold(path, OFlags::NOFOLLOW), path.parent(), path.file_name()) {
+            (Err(Errno::NOENT | Errno::NOTDIR), Some(parent), Some(name)) => {
+                let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+                (parent, name, hold(parent, OFlags::empty()))
+            }
+            (held, ..) => (path, OsStr::new(""), held),
+        };
+        let held = held.map_err(|errno| match errno {
+            Errno::NOENT if !below.is_empty() => {
+                let missing = Failure::new(format!("there is no directory {}", shown(directory)));
+                unreachable_path(typed, missing.advice("check the path, or make that directory first"))
+            }
+            errno => unreachable_path(typed, errno.into()),
+        })?;
+        let status = rustix::fs::statx(&held, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::INO)
+            .about(shown(typed))?;
+        let device = rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor);
+        Ok(Self {
+            address: Address { directory: status.stx_ino, below: below.to_owned(), typed: shown(typed) },
+            home: Home::Mount { directory: directory.to_owned(), device, _held: held },
+        })
+    }
+
+    pub(crate) fn address(&self) -> Address {
+        self.address.clone()
+    }
+
+    pub(crate) fn connect(&self, access: Access) -> Result<Connection> {
+        let route = match &self.home {
+            Home::Mount { directory, .. } => Route::Mount(directory.clone()),
+            Home::Image(image) => {
+                Route::Image(image::open(image, &Options::default().read_only(matches!(access, Access::Read)))?)
+            }
+        };
+        Ok(Connection::new(route, self.to_string()))
+    }
+
+    fn shares_volume_with(&self, other: &Self) -> bool {
+        let identity = |image| fs::metadata(image).ok().map(|metadata: fs::Metadata| (metadata.dev(), metadata.ino()));
+        match (&self.home, &other.home) {
+            (Home::Mount { device: one, .. }, Home::Mount { device: other, .. }) => one == other,
+            (Home::Image(one), Home::Image(other)) => identity(one) == identity(other),
+            _ => false,
+        }
+    }
+
+    /// Refuses two places that are not in one volume.
+    pub(crate) fn same_volume(&self, other: &Self) -> Result<()> {
+        self.require_volume_of(other, "copy trees between volumes with `pandofs send` and `pandofs receive`")
+    }
+
+    fn require_volume_of(&self, other: &Self, advice: &str) -> Result<()> {
+        if self.shares_volume_with(other) {
+            return Ok(());
+        }
+        Err(match [self, other].into_iter().find(|place| place.image().is_none()) {
+            Some(outsider) => not_mounted().about(outsider),
+            None => Failure::new(format!("is not in the same volume as {self}")).advice(advice).about(other),
+        })
+    }
+
+    /// The addresses of places that must all be in this place's volume.
+    pub(crate) fn addresses_of(&self, places: &[Self]) -> Result<Vec<Address>> {
+        let address = |place: &Self| {
+            let advice = "run the command once for each volume";
+            self.require_volume_of(place, advice).map(|()| place.address())
+        };
+        places.iter().map(address).collect()
+    }
+
+    /// The mount that this place is in, if it is in one.
+    pub(crate) fn mount(&self) -> Option<mount_table::MountEntry> {
+        match &self.home {
+            Home::Mount { device, .. } => mount_table::of_device(*device),
+            Home::Image(_) => None,
+        }
+    }
+
+    /// The image of this place's volume, if it is in a volume.
+    pub(crate) fn image(&self) -> Option<PathBuf> {
+        match &self.home {
+            Home::Mount { .. } => self.mount().map(|mount| mount.image),
+            Home::Image(image) => Some(image.clone()),
+        }
+    }
+
+    /// A function that turns paths from the root of this volume into paths that commands accept.
+    pub(crate) fn locator(&self) -> impl Fn(&Path) -> PathBuf + use<> {
+        let (root, prefix) = match (&self.home, self.mount()) {
+            (Home::Image(image), _) => ("/".into(), with_colon(image).join("")),
+            (_, Some(mount)) => (mount.root, mount.directory),
+            (_, None) => ("/".into(), "/".into()),
+        };
+        move |path| match Path::new("/").join(path).strip_prefix::<&Path>(&root) {
+            Ok(below) if below.as_os_str().is_empty() => prefix.clone(),
+            Ok(below) => prefix.join(below),
+            // A bind mount does not reach it.
+            Err(_) => path.to_owned(),
+        }
+    }
+}
+
+/// Opens a directory without a word to its server.
+fn hold(directory: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    let open =
+        || rustix::fs::open(directory, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC | flags, Mode::empty());
+    match open() {
+        // One command can name thousands of snapshots.
+        Err(Errno::MFILE) => {
+            let maximum = getrlimit(Resource::Nofile).maximum;
+            setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+            open()
+        }
+        held => held,
+    }
+}
+
+pub(crate) fn not_mounted() -> Failure {
+    Failure::new("is not in a pandofs mount").advice("give a path inside one, or IMAGE:/path for a volume not mounted")
+}
+
+/// Explains a path that leads nowhere, which may be `IMAGE:/path` with the image misspelt.
+fn unreachable_path(typed: &Path, failure: Failure) -> Failure {
+    let meant = splits(typed).find(|(image, inside)| inside.has_root() && !with_colon(image).exists());
+    match meant {
+        Some((image, _)) => Failure::new(format!("there is no image {}", shown(image))).advice("check the path"),
+        None => failure,
+    }
+    .about(shown(typed))
+}
+
+/// Each way to cut a path at a colon.
+fn splits(path: &Path) -> impl Iterator<Item = (&Path, &Path)> {
+    let bytes = path.as_os_str().as_bytes();
+    let part = |bytes| Path::new(OsStr::from_bytes(bytes));
+    (0..bytes.len()).filter(|&at| bytes[at] == b':').map(move |at| (part(&bytes[..at]), part(&bytes[at + 1..])))
+}
+
+fn with_colon(image: &Path) -> PathBuf {
+    let mut text = image.as_os_str().to_owned();
+    text.push(":");
+    text.into()
+}
+
+impl Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.typed)
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.address.fmt(formatter)
+    }
+}

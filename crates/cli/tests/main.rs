@@ -1,0 +1,15 @@
+//! Tests of the `pandofs` program, which run it as a user would. Those with `soak` in their names are for `.ci/soak`.
+
+mod common;
+
+mod aging;
+mod bad_input;
+mod crashes;
+mod damage;
+mod lifecycle;
+mod manual;
+mod real_work;
+mod reports;
+mod space;
+mod system;
+mod trees;

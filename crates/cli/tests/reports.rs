@@ -1,0 +1,185 @@
+//! What the reporting commands say. Scripts depend on the JSON forms, so each is pinned here.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::common::*;
+
+/// A value with each scalar replaced by the name of its type, and each array by its first element.
+fn form(value: &Value) -> Value {
+    match value {
+        Value::Null => Value::Null,
+        Value::Bool(_) => "bool".into(),
+        Value::Number(number) => if number.is_f64() { "real" } else { "integer" }.into(),
+        Value::String(_) => "string".into(),
+        Value::Array(elements) => elements.iter().take(1).map(form).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), form(value))).collect(),
+    }
+}
+
+#[test]
+fn info_describes_a_volume_mounted_or_not() {
+    let Some(mount) = Mounted::with(&["--size", "1.5GiB", "--compress", "zstd"], &[]) else { return };
+    let mounted = pandofs!("info", "--json", mount.directory).json();
+    let expected = json!({
+        "image": "string", "id": "string", "format_version": "integer", "compression": "string", "failure": null,
+        "mount": { "directory": "string", "read_only": "bool", "server_pid": "integer" },
+        "space": {
+            "total_bytes": "integer", "used_bytes": "integer", "free_bytes": "integer", "reclaiming_bytes": "integer",
+        },
+        "tree": {
+            "height": "integer", "nodes": "integer", "leaves": "integer", "runs": "integer", "max_layers": "integer",
+            "leaf_bytes": "integer", "fanout": "integer",
+        },
+    });
+    assert_eq!(form(&mounted), expected);
+    assert_eq!((&mounted["compression"], &mounted["format_version"]), (&json!("zstd"), &json!(1)));
+    assert_eq!(mounted["image"], json!(mount.image));
+    assert!((1400 << 20..=1536 << 20).contains(&mounted["space"]["total_bytes"].as_u64().unwrap()));
+    assert_eq!(pandofs!("info", "--json", mount.image).json()["mount"]["directory"], json!(mount.directory));
+
+    mount.unmount();
+    let at_rest = pandofs!("info", "--json", mount.image).json();
+    assert_eq!((&at_rest["mount"], &at_rest["id"]), (&Value::Null, &mounted["id"]));
+    assert_mentions(&pandofs!("info", mount.image).succeeds(), &["not mounted", "zstd", "GiB"]);
+    pandofs!("mount", "-o", "compress=none", mount.image, mount.directory).succeeds();
+    assert_eq!(pandofs!("info", "--json", mount.directory).json()["compression"], "none");
+}
+
+#[test]
+fn list_gives_paths_that_commands_accept() {
+    let Some(mount) = Mounted::new() else { return };
+    shell(&mount.directory, "mkdir a daily; pandofs clone a b; pandofs clone --read-only b daily/monday");
+    let summary = |listing: Value| -> Vec<Value> {
+        let clones = listing["clones"].as_array().unwrap().iter();
+        clones.map(|clone| json!([clone["path"], clone["origin"], clone["read_only"]])).collect()
+    };
+    let listing = pandofs!("list", "--json").current_dir(mount.path("a")).json();
+    let row = json!({
+        "path": "string", "origin": "string", "read_only": "bool", "created_unix_seconds": "integer",
+        "age_seconds": "integer",
+    });
+    assert_eq!(form(&listing), json!({ "clones": [row] }));
+    let snapshot = json!([mount.path("daily/monday"), mount.path("b"), true]);
+    assert_eq!(summary(listing), [json!([mount.path("b"), mount.path("a"), false]), snapshot.clone()]);
+    assert_eq!(summary(pandofs!("list", "--json", mount.path("daily")).json()), [snapshot]);
+    assert_mentions(&pandofs!("list", mount.directory).succeeds(), &["ORIGIN", "monday  snapshot"]);
+
+    mount.unmount();
+    let offline = summary(pandofs!("list", "--json", mount.image).json());
+    assert_eq!(offline[0], json!([mount.offline("b"), mount.offline("a"), false]));
+    assert_mentions(&pandofs!("list", mount.offline("absent")).fails(1), &["image:/absent"]);
+}
+
+#[test]
+fn diff_names_what_was_added_removed_and_changed() {
+    let Some(mount) = Mounted::new() else { return };
+    let script = "
+        mkdir -p a/{gone,same}; touch a/{gone/file,same/file,mode}; echo one > a/text
+        pandofs clone a b; pandofs diff a b; pandofs diff --json a b
+        rm -r b/gone; chmod +x b/mode; echo two > b/text; touch -r a/text b/text";
+    assert_eq!(shell(&mount.directory, script), "{\"changes\":[]}\n");
+    fs::write(mount.path(OsStr::from_bytes(b"b/new\n\xff")), "").unwrap();
+    let diff = |options: &[&str]| pandofs!("diff", mount.path("a"), mount.path("b")).args(options).exits(1).stdout;
+    assert_eq!(String::from_utf8(diff(&[])).unwrap(), "D gone/\nD gone/file\nM mode\nA new\\n\\xff\nM text\n");
+    assert_eq!(diff(&["--brief", "-z"]), b"D gone/\0M mode\0A new\n\xff\0M text\0");
+    assert_eq!(diff(&["--quiet"]), b"");
+    let expected = json!({ "changes": [
+        { "change": "removed", "path": "gone", "kind": "directory" },
+        { "change": "changed", "path": "mode", "kind": "file" },
+        { "change": "added", "path": "new\n\\xff", "kind": "file" },
+        { "change": "changed", "path": "text", "kind": "file" },
+    ]});
+    assert_eq!(serde_json::from_slice::<Value>(&diff(&["--json", "--brief"])).unwrap(), expected);
+}
+
+#[test]
+fn a_reader_that_leaves_early_gets_no_complaint_and_holds_nothing_up() {
+    let Some(mount) = Mounted::new() else { return };
+    let script = r#"
+        long=$(printf 'n%.0s' {1..250}); deep=b/$long/$long/$long/$long/$long/$long/$long/$long
+        mkdir -p a $deep; (cd $deep && touch {1..3000})
+        { pandofs diff a b 2>&3 || true; } 3>&2 | head -c 1"#;
+    let output = shell_command(&mount.directory, script).exits(0);
+    assert_eq!((&output.stdout[..], &output.stderr[..]), (&b"A"[..], &b""[..]));
+    mount.check();
+}
+
+#[test]
+fn du_tells_what_removal_would_free() {
+    const MIB: u64 = 1 << 20;
+    let Some(mount) = Mounted::new() else { return };
+    let script = "
+        mkdir a; head -c 24M /dev/urandom > a/shared; pandofs clone a b; head -c 8M /dev/urandom > b/own
+        pandofs sync --reclaim .";
+    shell(&mount.directory, script);
+    let report = pandofs!("du", "--json", "a", "b", "b/own").current_dir(&mount.directory).json();
+    let total = json!({
+        "apparent_bytes": "integer", "exclusive_bytes": "integer", "files": "integer", "directories": "integer",
+    });
+    let mut row = total.clone();
+    row["path"] = "string".into();
+    assert_eq!(form(&report), json!({ "paths": [row], "total": total }));
+    let mebibytes = |usage: &Value| ["apparent_bytes", "exclusive_bytes"].map(|key| usage[key].as_u64().unwrap() / MIB);
+    assert!(matches!(mebibytes(&report["paths"][0]), [24, 0]), "{report}");
+    assert!(matches!(mebibytes(&report["paths"][1]), [32, 7..=8]), "{report}");
+    assert!(matches!(mebibytes(&report["total"]), [56, 31..=33]), "{report}");
+    assert_mentions(&shell(&mount.directory, "pandofs du a b"), &["EXCLUSIVE", "24.0 MiB", "total"]);
+}
+
+#[test]
+fn stats_counts_requests_and_traffic() {
+    let Some(mount) = Mounted::new() else { return };
+    shell(&mount.directory, "mkdir {1..7}; head -c 2M /dev/urandom > file; sync file");
+    let stats = pandofs!("stats", "--json", mount.directory).json();
+    let expected = json!({
+        "requests": [{
+            "kind": "string", "count": "integer", "errors": "integer", "total_nanoseconds": "integer",
+            "p50_nanoseconds": "integer", "p99_nanoseconds": "integer", "max_nanoseconds": "integer",
+        }],
+        "cache": { "size_bytes": "integer", "hits": "integer", "misses": "integer" },
+        "device": {
+            "reads": "integer", "read_bytes": "integer", "writes": "integer", "written_bytes": "integer",
+            "flushes": "integer",
+        },
+        "accepted_bytes": "integer", "write_amplification": "real", "merges": "integer", "backlog_bytes": "integer",
+        "memory_bytes": "integer", "peak_memory_bytes": "integer",
+    });
+    assert_eq!(form(&stats), expected);
+    let mkdirs = |stats: &Value| {
+        stats["requests"].as_array().unwrap().iter().find(|it| it["kind"] == "mkdir").map(|it| it["count"].clone())
+    };
+    assert_eq!(mkdirs(&stats), Some(json!(7)));
+    assert!(stats["device"]["written_bytes"].as_u64().unwrap() >= 2 << 20);
+    assert_mentions(&pandofs!("stats", mount.directory).succeeds(), &["P99", "mkdir", "write amplification"]);
+
+    let mut watch = pandofs!("stats", "--watch", "--json", "--interval", "0.05", mount.directory);
+    let mut watcher = watch.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let lines = BufReader::new(watcher.stdout.take().unwrap()).lines();
+    let mut counts = lines.map(|line| mkdirs(&serde_json::from_str(&line.unwrap()).unwrap()));
+    assert_eq!((counts.next(), counts.next()), (Some(Some(json!(7))), Some(None)));
+    mount.unmount();
+    assert_eq!(watcher.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn check_scrub_and_salvage_report_on_a_sound_volume() {
+    let Some(mount) = Mounted::new() else { return };
+    shell(&mount.directory, "mkdir a; echo text > a/file");
+    let expected = json!({
+        "clean": "bool", "checked_bytes": "integer", "files": "integer", "directories": "integer",
+        "mendable": "integer", "mended": "integer", "problems": [],
+    });
+    assert_eq!(form(&pandofs!("scrub", "--json", mount.directory).json()), expected);
+    mount.unmount();
+    let checked = pandofs!("check", "--json", mount.image).json();
+    assert_eq!(form(&checked), expected);
+    assert_eq!((&checked["clean"], &checked["files"]), (&json!(true), &json!(1)));
+    let salvaged = pandofs!("salvage", "--json", mount.image, mount.outside("new")).json();
+    assert_eq!(salvaged, json!({ "files": 1, "directories": checked["directories"], "copied_bytes": 5, "lost": [] }));
+}
