@@ -18,6 +18,14 @@ pub(crate) struct MountEntry {
     pub(crate) read_only: bool,
 }
 
+impl MountEntry {
+    /// A mount of the same volume that is there now.
+    pub(crate) fn survivor(&self) -> Option<Self> {
+        // The device number alone would not do: the kernel gives it to the next mount of anything.
+        mounts().into_iter().find(|mount| (mount.device, &mount.image) == (self.device, &self.image))
+    }
+}
+
 /// Oldest first. The table only makes messages and reports more helpful, so without `/proc` it is empty.
 fn mounts() -> Vec<MountEntry> {
     fs::read("/proc/self/mountinfo").unwrap_or_default().split(|&byte| byte == b'\n').filter_map(parse).collect()
@@ -31,6 +39,10 @@ pub(crate) fn device_of(path: &Path) -> rustix::io::Result<u64> {
 
 pub(crate) fn of_device(device: u64) -> Option<MountEntry> {
     mounts().into_iter().find(|mount| mount.device == device)
+}
+
+pub(crate) fn of_path(path: &Path) -> Option<MountEntry> {
+    of_device(device_of(path).ok()?)
 }
 
 pub(crate) fn of_image(image: &Path) -> Option<MountEntry> {

@@ -96,7 +96,7 @@ fn salvage_reads_an_image_that_is_cut_short() {
     fs::write(mount.path("late"), random_bytes(1, 8 * FILE_BYTES)).unwrap();
     mount.unmount();
     let image = File::options().write(true).open(&mount.image).unwrap();
-    image.set_len(image.metadata().unwrap().len() - 4 * FILE_BYTES as u64).unwrap();
+    image.set_len(6 * FILE_BYTES as u64).unwrap();
     assert_mentions(&pandofs!("check", mount.image).fails(1), &["salvage"]);
     let new = mount.outside("new");
     assert_ne!(report(pandofs!("salvage", mount.image, new), 1)["lost"], Value::Array(Vec::new()));

@@ -123,7 +123,8 @@ fn an_image_gives_freed_space_back_to_its_host() {
     pandofs!("rm", mount.path("b")).succeeds();
     let used_bytes = mount.used_bytes();
     assert!(used_bytes < empty_bytes + 8 * MIB, "{used_bytes}");
-    assert!(host_bytes() < empty_host_bytes + 16 * MIB, "{} after {empty_host_bytes}", host_bytes());
+    // A mounted volume keeps a reserve on its host, so that removing and unmounting work when the host is full.
+    assert!(host_bytes() < empty_host_bytes + 48 * MIB, "{} after {empty_host_bytes}", host_bytes());
 }
 
 #[test]

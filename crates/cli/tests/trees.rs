@@ -72,6 +72,7 @@ fn the_root_can_be_snapshotted_and_rolled_back() {
         echo kept > file; pandofs clone --read-only . first; pandofs clone --read-only . second; ls second
         echo spoilt > file; pandofs clone --replace second .; cat file";
     assert_eq!(shell(&mount.directory, script), "file\nkept\n");
+    assert_eq!(shell(&mount.directory, "ls"), "file\nfirst\nsecond\n");
     assert_mentions(&pandofs!("rm", mount.directory).fails(1), &["root of the volume"]);
     mount.check();
 }

@@ -1,7 +1,7 @@
 //! `pandofs mount`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::mkfs::sized;
 use crate::failure::{About, Failure, Result};
@@ -116,11 +116,11 @@ impl Plan {
 }
 
 fn resolve(path: &Path) -> Result<PathBuf> {
-    // A dead mount can still be resolved, but not examined.
-    let resolved = path.canonicalize().and_then(|resolved| fs::metadata(&resolved).and(Ok(resolved)));
+    // The kernel remembers the attributes of a dead mount, but for `statfs` it has to ask.
+    let resolved = rustix::fs::statfs(path).map_err(io::Error::from).and_then(|_| path.canonicalize());
     resolved
         .map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => Failure::from(error).advice("check the path, or pass --create to make it"),
+            io::ErrorKind::NotFound => Failure::from(error).advice("check the path, or pass --create to make it"),
             _ => error.into(),
         })
         .about(shown(path))

@@ -45,7 +45,7 @@ pub(crate) fn unmount(directory: &Path) -> Result<()> {
         Err(Error::ServerGone(_)) => return Ok(pandofs_fuse::unmount(directory)?),
         Err(_) => return unmount_unheard(directory),
     };
-    let device = mount_table::device_of(directory).about(shown(directory))?;
+    let mount = mount_table::of_path(directory);
     wire::send_request(&control, UnixStream::pair()?.0, FAREWELL, &()).about(shown(directory))?;
     let mut replies = BufReader::new(&control);
     // A volume that cannot be synced must still be unmounted, for that is how it gets mended.
@@ -53,7 +53,7 @@ pub(crate) fn unmount(directory: &Path) -> Result<()> {
     pandofs_fuse::unmount(directory)?;
 
     control.set_read_timeout(Some(NOTICE_PATIENCE))?;
-    let other_place = match mount_table::of_device(device) {
+    let other_place = match mount.and_then(|mount| mount.survivor()) {
         Some(mount) => Some(format!("at {}", shown(mount.directory))),
         None => replies.fill_buf().is_err().then(|| "in another mount namespace".to_owned()),
     };
@@ -77,7 +77,7 @@ fn not_durable(failure: Failure) -> Failure {
 
 /// Without a line to the server, an `fsync` is the only way to make everything durable.
 fn unmount_unheard(directory: &Path) -> Result<()> {
-    let is_ours = mount_table::device_of(directory).ok().and_then(mount_table::of_device).is_some();
+    let is_ours = mount_table::of_path(directory).is_some();
     let synced = File::open(directory).ok().filter(|_| is_ours).map_or(Ok(()), |root| root.sync_all());
     pandofs_fuse::unmount(directory)?;
     synced.map_err(|error| not_durable(error.into())).about(shown(directory))

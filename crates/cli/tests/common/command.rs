@@ -41,8 +41,9 @@ impl Run for Command {
     #[track_caller]
     fn exits(&mut self, status: i32) -> Output {
         let output = self.output().unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
+        let command = format!("{:?} {:?}", self.get_program(), self.get_args().collect::<Vec<_>>());
         let tail = |bytes: &[u8]| String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(4000)..]).into_owned();
-        assert_eq!(output.status.code(), Some(status), "{self:?}\n{}{}", tail(&output.stdout), tail(&output.stderr));
+        assert_eq!(output.status.code(), Some(status), "{command}\n{}{}", tail(&output.stdout), tail(&output.stderr));
         output
     }
 }

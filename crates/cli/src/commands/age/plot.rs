@@ -46,7 +46,7 @@ fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, title: &str, samples: &[Sam
         .build_cartesian_2d(0..most_pulls, 0.0..most_seconds * 1.15)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .max_light_lines(1)
         .label_style(("sans-serif", 15))
         .x_desc("pulls")
         .y_desc("seconds")
