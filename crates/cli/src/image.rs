@@ -67,6 +67,12 @@ fn once_released(image: &Path, attempt: impl Fn() -> pandofs_volume::Result<Volu
                 continue;
             }
         }
-        return outcome.about(shown(image));
+        let explain = |error| match error {
+            Error::Store(StoreError::Damaged(_)) | Error::Corrupt(_) => {
+                Failure::from(error).advice("copy what is readable to a new volume with `pandofs salvage`")
+            }
+            error => error.into(),
+        };
+        return outcome.map_err(explain).about(shown(image));
     }
 }

@@ -102,7 +102,10 @@ fn salvage_reads_an_image_that_is_cut_short() {
     assert_ne!(report(pandofs!("salvage", mount.image, new), 1)["lost"], Value::Array(Vec::new()));
     fs::rename(new, &mount.image).unwrap();
     mount.mount();
-    assert!(fs::read(mount.path("early")).unwrap() == random_bytes(0, FILE_BYTES));
+    // A file whose attributes were in the part that is gone comes back under a name that says so.
+    let early = fs::read(mount.path("early")).or_else(|_| fs::read(mount.path("early.damaged")));
+    assert!(early.unwrap() == random_bytes(0, FILE_BYTES));
+    assert!(!mount.path("late").exists());
     mount.check();
 }
 

@@ -47,7 +47,7 @@ fn a_busy_mount_stays() {
     file.write_all(b"still here").unwrap();
     drop(file);
     fs::create_dir(mount.path("below")).unwrap();
-    pandofs!("unmount", mount.path("below")).fails(1);
+    assert_mentions(&pandofs!("unmount", mount.path("below")).fails(1), &["name the mount point"]);
     mount.remount();
     assert_eq!(fs::read(mount.path("file")).unwrap(), b"still here");
 }

@@ -21,7 +21,8 @@ Examples:
 /// Copy all that is readable into a new volume, and list what is lost
 ///
 /// It reads what it can of an image that is damaged or cut short, and never writes to it. The exit status is 1 if
-/// anything is lost; NEW holds the rest all the same.
+/// anything is lost; NEW holds the rest all the same. A file that lost data or attributes gets .damaged after its
+/// name, and zeros in the gaps.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {

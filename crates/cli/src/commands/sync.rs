@@ -6,6 +6,7 @@ use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Result;
+use crate::mount_table;
 use crate::operation::{Context, Operation};
 use crate::place::Place;
 use crate::progress::Meter;
@@ -24,7 +25,7 @@ pub(crate) struct Arguments {
     /// Also wait until freed space is back
     #[arg(long)]
     reclaim: bool,
-    /// Any directory of the volume
+    /// Any directory or file of the volume
     #[arg(value_name = "DIR")]
     directory: PathBuf,
 }
@@ -34,7 +35,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 }
 
 pub(crate) fn sync(directory: &Path, reclaim: bool) -> Result<()> {
-    let connection = Place::volume(directory)?.connect(Access::Write)?;
+    // As with sync(1), a file stands for the file system that it is in.
+    let is_plain_file = directory.is_file() && mount_table::of_image(directory).is_none();
+    let place = if is_plain_file { Place::existing(directory) } else { Place::volume(directory) };
+    let connection = place?.connect(Access::Write)?;
     connection.watch(&MakeDurable { reclaim }, &Meter::waiting(if reclaim { "Reclaiming" } else { "Syncing" }))?;
     connection.close()
 }

@@ -42,7 +42,7 @@ pub(crate) fn unmount(directory: &Path) -> Result<()> {
     let meter = Meter::waiting("Unmounting");
     let control = match pandofs_fuse::connect(directory) {
         Ok(control) => control,
-        Err(Error::ServerGone(_)) => return Ok(pandofs_fuse::unmount(directory)?),
+        Err(Error::ServerGone(_)) => return detach(directory),
         Err(_) => return unmount_unheard(directory),
     };
     let mount = mount_table::of_path(directory);
@@ -50,7 +50,7 @@ pub(crate) fn unmount(directory: &Path) -> Result<()> {
     let mut replies = BufReader::new(&control);
     // A volume that cannot be synced must still be unmounted, for that is how it gets mended.
     let synced = wire::receive_outcome::<()>(&mut replies, &meter).map_err(not_durable);
-    pandofs_fuse::unmount(directory)?;
+    detach(directory)?;
 
     control.set_read_timeout(Some(NOTICE_PATIENCE))?;
     let other_place = match mount.and_then(|mount| mount.survivor()) {
@@ -70,6 +70,16 @@ pub(crate) fn unmount(directory: &Path) -> Result<()> {
         .about(shown(directory))
 }
 
+fn detach(directory: &Path) -> Result<()> {
+    pandofs_fuse::unmount(directory).map_err(|error| match error {
+        Error::NotMounted(_) => Failure::from(error).advice(match mount_table::of_path(directory) {
+            Some(mount) => format!("name the mount point, {}", shown(mount.directory)),
+            None => format!("`findmnt -t {}` lists those that are", pandofs_fuse::FILE_SYSTEM_TYPE),
+        }),
+        error => error.into(),
+    })
+}
+
 fn not_durable(failure: Failure) -> Failure {
     Failure::new(format!("unmounted, but the last changes may not be durable: {}", failure.cause()))
         .advice("mend the cause, then run `pandofs check` on the image")
@@ -79,6 +89,6 @@ fn not_durable(failure: Failure) -> Failure {
 fn unmount_unheard(directory: &Path) -> Result<()> {
     let is_ours = mount_table::of_path(directory).is_some();
     let synced = File::open(directory).ok().filter(|_| is_ours).map_or(Ok(()), |root| root.sync_all());
-    pandofs_fuse::unmount(directory)?;
+    detach(directory)?;
     synced.map_err(|error| not_durable(error.into())).about(shown(directory))
 }
