@@ -104,6 +104,7 @@ impl Store {
 
     /// Makes everything durable, and waits until the space of what was removed or overwritten is free.
     pub fn reclaim(&self) -> Result<()> {
+        self.engine.seal_all()?;
         self.engine.reclaim(Effort::Thorough, || false)?;
         self.engine.allocator.give_back();
         self.engine.allocator.discard_bare()

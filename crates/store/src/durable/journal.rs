@@ -125,9 +125,9 @@ impl Journal {
         Ok((journal, loader))
     }
 
-    /// The next journal may be twice as large as this one, and has two copies.
+    /// The next journal has two copies. It would be up to twice as large as this one, and must hold what this does.
     fn reserve_successor(&self, allocator: &Allocator) {
-        allocator.set_journal_reserve(4 * self.place.capacity_bytes());
+        allocator.set_journal_reserve(4 * self.place.capacity_bytes(), 2 * self.place.used_bytes as u64);
     }
 
     /// Whether so much of the journal is dead that a new one would be far smaller.
@@ -157,11 +157,11 @@ impl Journal {
             let copies = leases.each_ref().map(|lease| lease.extents.clone());
             self.place = JournalPlace { copies, used_bytes: 0, seed, last_checksum: seed };
             self.leases.extend(leases);
-            self.reserve_successor(allocator);
         }
         self.place.copies.iter().try_for_each(|copy| disk.write(copy, self.place.used_bytes, &bytes))?;
         self.place.used_bytes += bytes.len();
         self.place.last_checksum = checksum;
+        self.reserve_successor(allocator);
         Ok(())
     }
 

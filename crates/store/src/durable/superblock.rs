@@ -124,18 +124,27 @@ impl Superblock {
 
     /// Writes both copies of this generation's slot, without a flush.
     pub(crate) fn write(&self, disk: &Disk) -> Result<()> {
-        let sector = self.encode()?;
-        COPY_OFFSETS.into_iter().try_for_each(|copy| Ok(disk.write(&slot(copy, self.generation), 0, &sector)?))
+        COPY_OFFSETS.into_iter().try_for_each(|copy_offset| self.write_copy(disk, copy_offset))
+    }
+
+    pub(crate) fn write_copy(&self, disk: &Disk, copy_offset: u64) -> Result<()> {
+        Ok(disk.write(&slot(copy_offset, self.generation), 0, &self.encode()?)?)
     }
 
     /// What each slot holds: both of the first copy, then both of the second.
     fn read_slots(disk: &Disk) -> Vec<Result<Self>> {
-        let read = |offset| disk.read_around_faults(&[Extent { offset, len: 2 * SECTOR }], 2 * SECTOR_BYTES).0;
-        COPY_OFFSETS.map(read).iter().flat_map(|pair| pair.chunks(SECTOR_BYTES)).map(Self::decode).collect()
+        let read = |offset, len| disk.read(&[Extent { offset, len }], 0..len as usize);
+        let pair = |offset| match read(offset, 2 * SECTOR) {
+            Ok(pair) => [Self::decode(&pair[..SECTOR_BYTES]), Self::decode(&pair[SECTOR_BYTES..])],
+            Err(_) => [offset, offset + SECTOR].map(|offset| Self::decode(&read(offset, SECTOR)?)),
+        };
+        COPY_OFFSETS.into_iter().flat_map(pair).collect()
     }
 
-    /// The newest superblock. With `salvage`, even if something else has overwritten the start of the device.
-    pub(crate) fn read(disk: &Disk, salvage: bool) -> Result<Self> {
+    /// The newest superblock, and the offset of the copy that lacks it, if one does.
+    ///
+    /// With `salvage`, even if a newer one may be lost or something else has overwritten the start of the device.
+    pub(crate) fn read(disk: &Disk, salvage: bool) -> Result<(Self, Option<u64>)> {
         let slots = Self::read_slots(disk);
         let errors = || slots.iter().filter_map(|slot| slot.as_ref().err());
         // One such slot may be damage. A newer release writes two, and they outrank whatever is left of an older one.
@@ -143,18 +152,32 @@ impl Superblock {
             return Err(newer.clone());
         }
         let Some(newest) = slots.iter().flatten().max_by_key(|superblock| superblock.generation) else {
-            return Err(errors().find(|error| !matches!(error, Error::NotAStore)).cloned().unwrap_or(Error::NotAStore));
+            let tells_more = |error: &&Error| match error {
+                Error::NotAStore => false,
+                Error::Io(_) => disk.device.len_bytes().is_ok_and(|len| len >= AREA_BYTES),
+                _ => true,
+            };
+            return Err(errors().find(tells_more).cloned().unwrap_or(Error::NotAStore));
         };
+        let parity = newest.generation as usize % 2;
+        let other_is_unknown = [1 - parity, 3 - parity].iter().all(|&at| matches!(slots[at], Err(Error::Io(_))));
+        ensure(salvage || !other_is_unknown, "a superblock that may be the newest cannot be read")?;
         ensure(salvage || slots[..2].iter().any(Result::is_ok), "the start of the image has been overwritten")?;
-        Ok(newest.clone())
+        let lacks = |copy: &usize| !newest.is_in(&slots[2 * copy + parity]);
+        Ok((newest.clone(), (0..2).find(lacks).map(|copy| COPY_OFFSETS[copy])))
+    }
+
+    fn is_in(&self, slot: &Result<Self>) -> bool {
+        slot.as_ref().is_ok_and(|other| other.generation == self.generation)
     }
 
     /// Whether a copy that should hold this checkpoint does not.
     pub(crate) fn has_bad_copy(&self, disk: &Disk) -> bool {
         let mut slots = Self::read_slots(disk).into_iter().zip([0, 1, 0, 1]);
-        slots.any(|(slot, parity)| match slot {
-            Ok(other) => parity == self.generation % 2 && other.generation != self.generation,
-            Err(_) => parity == self.generation % 2 || self.is_clean,
-        })
+        slots.any(
+            |(slot, parity)| {
+                if parity == self.generation % 2 { !self.is_in(&slot) } else { self.is_clean && slot.is_err() }
+            },
+        )
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::State;
 use crate::batch::{Operation, operations};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::message::Kind;
 use crate::options::Shape;
 use crate::range::{Direction, Range};
@@ -14,27 +14,45 @@ use crate::read::View;
 use crate::table::{ENTRY_OVERHEAD_BYTES, Entry, RangeMessage, Table};
 use crate::tree::{Edge, Layer, Reshaper};
 
+/// Clones within one batch can double what it holds again and again.
+const MAX_GROWTH_BYTES: usize = crate::batch::MAX_BATCH_BYTES;
+
+const MAX_PENDING_RANGES: usize = 64;
+
+/// What a batch turned out to add, beyond its own bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Growth {
+    pub bytes: u64,
+    /// That of the highest node that it cloned.
+    pub height: usize,
+}
+
 impl State {
-    /// Returns how many bytes the table grew by beyond those of the batch.
+    /// Applies a batch, and asks `admit` whether it may stay.
     ///
-    /// If a merge function or a bug stops it half way, the table is made again without it. The store then turns
-    /// read-only, and its readers see whole batches only.
-    pub(super) fn apply_whole(&mut self, batch: Bytes, shape: Shape) -> Result<u64> {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.apply(&batch, shape)));
-        if let Ok(Ok(grown)) = outcome {
+    /// If not, or if a merge function or a bug stops it half way, the table is made again without it. So readers
+    /// see whole batches only.
+    pub(super) fn apply_whole<T>(
+        &mut self,
+        batch: Bytes,
+        shape: Shape,
+        admit: impl FnOnce(Growth) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.apply(&batch, shape).and_then(admit)));
+        if let Ok(Ok(_)) = outcome {
             self.load.batches.push(batch);
             self.sequence += 1;
-            return Ok(grown);
-        }
-        self.active = Table::default();
-        for batch in self.load.batches.clone() {
-            self.apply(&batch, shape)?;
+        } else {
+            self.active = Table::default();
+            for batch in self.load.batches.clone() {
+                self.apply(&batch, shape).expect("a batch that was applied before fails now");
+            }
         }
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    fn apply(&mut self, batch: &Bytes, shape: Shape) -> Result<u64> {
-        let mut grown = 0;
+    fn apply(&mut self, batch: &Bytes, shape: Shape) -> Result<Growth> {
+        let (mut grown, mut height) = (0, 0);
         for operation in operations(batch) {
             match operation? {
                 Operation::Message { kind, record, key_len } => {
@@ -48,6 +66,7 @@ impl State {
                     let target = view.subgraph(&source, shape).map(|edge| edge.rebased(from.len(), to));
                     let points = view.points_in(&source)?.points;
                     drop(view);
+                    height = height.max(target.as_ref().map_or(0, |target| target.node.height));
                     let destination = source.as_ref().rebased(from.len(), to);
                     if rename {
                         self.replace_range(source, None, shape);
@@ -56,6 +75,11 @@ impl State {
                     points.for_each(|entry| {
                         let record = Bytes::from([to, &entry.record[from.len()..]].concat());
                         grown += record.len() + ENTRY_OVERHEAD_BYTES;
+                        if grown > MAX_GROWTH_BYTES {
+                            return Err(Error::Invalid(
+                                "a batch's clones copy more than 256 MiB of its own writes".into(),
+                            ));
+                        }
                         let entry = Entry::new(record, entry.key().len() - from.len() + to.len(), entry.kind);
                         self.active.insert(entry, &self.version.context.functions).map(drop)
                     })?;
@@ -66,7 +90,7 @@ impl State {
                 }
             }
         }
-        Ok(grown as u64)
+        Ok(Growth { bytes: grown as u64, height })
     }
 
     fn replace_range(&mut self, range: Range, target: Option<Edge>, shape: Shape) {
@@ -102,8 +126,13 @@ impl View {
     }
 
     /// What a clone of `range` would copy from the tables if each key grew by `longer_bytes`, or `None` if that is
-    /// more than `limit_bytes`.
+    /// more than `limit_bytes` or too much work.
     pub(super) fn bytes_to_copy(&self, range: &Range, longer_bytes: usize, limit_bytes: u64) -> Option<u64> {
+        // Range messages are not copied, but each must be pushed down through the clone.
+        let messages = self.tables().flat_map(|table| table.ranges_in(range));
+        if messages.take(MAX_PENDING_RANGES + 1).count() > MAX_PENDING_RANGES {
+            return None;
+        }
         let mut bytes = 0;
         for mut cursor in self.tables().filter_map(|table| table.points.cursor(range.as_ref(), Direction::Forward)) {
             while cursor.advance() {

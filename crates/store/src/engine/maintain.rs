@@ -7,11 +7,12 @@ use std::sync::{Arc, Weak};
 use std::thread;
 
 use super::{Effort, Engine};
+use crate::device::SECTOR;
 use crate::error::{Error, Result};
 use crate::message::Kind;
-use crate::range::{Direction, Range};
+use crate::range::Direction;
 use crate::read::{Merger, Source};
-use crate::run::{Appetite, RunCursor};
+use crate::run::{Appetite, Fault, RunCursor};
 use crate::space::Need;
 use crate::tree::policy::{self, Chore, Plan};
 use crate::tree::{Draft, Edge, Layer, Node, Slice, Summary, Tree, unique_nodes};
@@ -54,12 +55,24 @@ impl Engine {
             let mut nodes = unique_nodes(&tree.root, |node| node.summary.urgency > 0);
             nodes.retain(|node| urgency(node) > 0);
             nodes.sort_by_key(|node| Reverse(urgency(node)));
-            let job = |node| Some(Job { node, plan: Plan::for_node(node, self.shape)?, need: Need::Ordinary });
+            let job = |node| Plan::for_node(node, self.shape).map(|plan| Job { node, need: self.need_of(&plan), plan });
             let jobs = nodes.into_iter().filter_map(job);
             Ok(self.run_jobs(&tree, jobs, |summary| summary.urgency > 0, &maintainer)? || reshaped)
         });
         parking_lot::MutexGuard::unlock_fair(maintainer);
         worked
+    }
+
+    /// Each removal from a full store may leave a tiny run. Those must merge even then, or they would use up the
+    /// reserve.
+    fn need_of(&self, plan: &Plan<'_>) -> Need {
+        let is_tiny = |slice: &&Slice| slice.size.bytes < self.shape.small_bytes().max(SECTOR);
+        let freed_runs = plan.inputs().iter().filter(|slice| slice.size == slice.run.size).count();
+        if plan.inputs().iter().all(is_tiny) && 2 * freed_runs > plan.inputs().len() {
+            Need::Compaction
+        } else {
+            Need::Ordinary
+        }
     }
 
     /// Moves the inbox into the root, and does all that needs only headers. Returns whether there was anything.
@@ -126,10 +139,11 @@ impl Engine {
     /// The slices to put in place of a job's inputs. If one is damaged, they are the same with the damage set apart.
     fn merge(&self, job: &Job<'_>) -> Result<Vec<Slice>> {
         let (inputs, is_bottom, context) = (job.plan.inputs(), job.plan.is_bottom(), &*self.context);
-        let set_apart = |damaged: &Slice, range: &Range, error: &Error| {
-            tracing::warn!("merging goes around data that is {error}");
-            let pieces = |input: &&Slice| {
-                if std::ptr::eq(*input, damaged) { input.isolate(range) } else { vec![(*input).clone()] }
+        let set_apart = |culprit: Option<&Slice>, fault: &Fault| {
+            tracing::warn!("merging goes around data that is {}", fault.error);
+            let pieces = |input: &&Slice| match culprit {
+                Some(culprit) if !std::ptr::eq(*input, culprit) => vec![(*input).clone()],
+                _ => input.isolate(&fault.range),
             };
             inputs.iter().flat_map(pieces).collect()
         };
@@ -148,7 +162,7 @@ impl Engine {
                     opened.extend(cursor.is_some().then_some(input));
                     sources.extend(cursor.map(Source::Run));
                 }
-                Err(fault) => return Ok(set_apart(input, &fault.range, &fault.error)),
+                Err(fault) => return Ok(set_apart(Some(input), &fault)),
             }
         }
 
@@ -165,7 +179,7 @@ impl Engine {
         self.merges.fetch_add(1, Relaxed);
         match (outputs, fault) {
             (Err(Error::Damaged(_)), Some((source, fault))) => {
-                Ok(set_apart(opened[source], &fault.range, &fault.error))
+                Ok(set_apart(source.map(|source| opened[source]), &fault))
             }
             (outputs, _) => outputs,
         }

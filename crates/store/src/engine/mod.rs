@@ -94,6 +94,8 @@ struct Load {
     promised_bytes: u64,
     /// Whether sealing it would let space be freed.
     has_removals: bool,
+    /// The merge functions whose names its batches have logged.
+    declared: std::collections::BTreeSet<u8>,
     /// Its batches. The table points into them anyway, and can be made again from them.
     batches: Vec<bytes::Bytes>,
 }
@@ -143,7 +145,7 @@ impl Engine {
         self.ensure_writable()?;
         let reason = match catch_unwind(AssertUnwindSafe(work)) {
             Ok(Ok(done)) => return Ok(done),
-            Ok(Err(Error::ReadOnly(reason))) => return Err(Error::ReadOnly(reason)),
+            Ok(Err(refusal @ Error::ReadOnly(_))) => return Err(refusal),
             Ok(Err(Error::Io(error))) => format!("a write or flush failed: {error}"),
             Ok(Err(error)) => error.to_string(),
             Err(panic) => {

@@ -108,7 +108,7 @@ impl Engine {
 
     pub(crate) fn open(device: impl Device, options: Options) -> Result<Self> {
         let (disk, salvage) = (Disk::new(device), options.salvage);
-        let superblock = Superblock::read(&disk, salvage)?;
+        let (superblock, bad_copy) = Superblock::read(&disk, salvage)?;
         let parts = Parts::new(disk, superblock.clone(), &options);
         let (journal, loaded) =
             Journal::open(&parts.disk, superblock.journal.clone(), superblock.shape, &parts.allocator)?;
@@ -126,7 +126,7 @@ impl Engine {
             }
         }
         if engine.is_writable {
-            engine.begin_writing(!superblock.is_clean)?;
+            engine.begin_writing(bad_copy)?;
         }
         Ok(engine)
     }
@@ -135,18 +135,24 @@ impl Engine {
         let recovered = Log::recover(self.disk(), superblock)?;
         let state = self.state.get_mut();
         for batch in recovered.batches {
-            state.load.charged_bytes += batch.len() as u64 + state.apply_whole(batch, self.shape)?;
+            state.load.charged_bytes +=
+                batch.len() as u64 + state.apply_whole(batch, self.shape, |growth| Ok(growth.bytes))?;
         }
         *self.unsealed_bytes.get_mut() = state.load.charged_bytes;
         recovered.loss.map_or(Ok(()), Err)
     }
 
     /// Starts a new log. A crash before that is durable leaves the store as it was found.
-    fn begin_writing(&self, has_crashed: bool) -> Result<()> {
-        // What was read may have come from the device's cache, and everything from here on builds on it.
-        self.disk().flush()?;
+    fn begin_writing(&self, bad_copy: Option<u64>) -> Result<()> {
         let committer = &mut *self.committer.lock();
-        committer.superblock.is_clean = false;
+        // What was read may have come from the device's cache, and everything from here on builds on it. It must
+        // also be in both places before the other slot is put at risk.
+        self.disk().flush()?;
+        if let Some(copy_offset) = bad_copy {
+            committer.superblock.write_copy(self.disk(), copy_offset)?;
+            self.disk().flush()?;
+        }
+        let has_crashed = !std::mem::take(&mut committer.superblock.is_clean);
         if has_crashed {
             self.seal_all()?;
             self.write_checkpoint(committer)?;

@@ -32,7 +32,7 @@ impl State {
 
 impl Engine {
     /// Puts every batch so far in the tree.
-    pub(super) fn seal_all(&self) -> Result<()> {
+    pub(crate) fn seal_all(&self) -> Result<()> {
         let mut state = self.state.write();
         state.freeze();
         let sequence = state.sequence;
@@ -56,7 +56,6 @@ impl Engine {
     }
 
     fn seal(&self, frozen: &Frozen) -> Result<()> {
-        self.help_merging()?;
         let (mut unreported_bytes, mut run_bytes) = (frozen.charged_bytes, 0);
         let slices = self.emit(frozen.charged_bytes, None, |sink| {
             frozen.table.points.for_each(|entry| {
@@ -82,7 +81,8 @@ impl Engine {
         self.allocator.release(frozen.promised_bytes);
         self.report_sealed(unreported_bytes);
         self.bells.maintain.ring();
-        Ok(())
+        // Only now does a merge serve the table's clones too, and the clones that will be made of those.
+        self.help_merging()
     }
 
     fn report_sealed(&self, bytes: u64) {
@@ -94,7 +94,8 @@ impl Engine {
     /// writers by degrees, and bounds the layers that a query passes.
     fn help_merging(&self) -> Result<()> {
         let tree = self.tree();
-        let rounds = tree.summary().urgency.saturating_sub(TOLERATED_URGENCY).div_ceil(2).min(8)
+        let urgency = tree.tops().map(|top| top.node.summary.urgency).max().unwrap_or(0);
+        let rounds = urgency.saturating_sub(TOLERATED_URGENCY).div_ceil(2).min(8)
             + usize::from(tree.inbox.len() > TOLERATED_INBOX_LAYERS);
         drop(tree);
         (0..rounds).try_for_each(|_| self.maintain().map(drop))

@@ -57,9 +57,8 @@ impl Engine {
         })
     }
 
-    /// Frees space until `is_enough`, or until nothing more is worth the effort.
+    /// Frees space in the tree until `is_enough`, or until nothing more is worth the effort.
     pub(crate) fn reclaim(&self, effort: Effort, is_enough: impl Fn() -> bool) -> Result<()> {
-        self.seal_all()?;
         // Other writers could keep it busy for ever.
         for _ in 0..256 + 8 * self.allocator.leased_bytes() / self.shape.leaf_bytes {
             self.checkpoint()?;
@@ -188,7 +187,8 @@ impl Engine {
             let is_worthwhile = all.deletes > 0 || all.bytes >= self.shape.small_bytes();
             let is_affordable = churn.pays_for(shared_bytes) && (has_changed || shared_bytes <= all.bytes / 8);
             if (has_changed || is_in_pieces) && is_worthwhile && is_affordable {
-                let need = if deleted_bytes >= shared_bytes / 2 { Need::Purge } else { Need::Ordinary };
+                // A copy of what a snapshot keeps frees nothing, so it may not touch the reserves.
+                let need = if deleted_bytes >= shared_bytes - shared_bytes / 16 { Need::Purge } else { Need::Ordinary };
                 jobs.push((Reverse(churn.changes_weight), Job { node, plan: Plan::whole_leaf(slices), need }));
             }
         }

@@ -53,6 +53,7 @@ fn maintain(engine: &Engine) -> Result<()> {
             let sequence = engine.state.read().sequence;
             while !bell.is_stopped() && engine.tidy(Effort::Routine)? && engine.state.read().sequence == sequence {}
             engine.shrink_journal()?;
+            engine.allocator.give_back();
         }
     }
     Ok(())
@@ -74,9 +75,7 @@ fn commit(engine: &Engine) -> Result<()> {
             engine.bells.tidy_wanted.store(true, Relaxed);
             engine.bells.maintain.ring();
         }
-        if is_quiet {
-            engine.allocator.give_back();
-        } else {
+        if !is_quiet {
             engine.bells.commit.ring();
         }
     }

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::{Effort, Engine, State};
+use super::apply::Growth;
+use super::{Effort, Engine};
 use crate::batch::{Batch, Operation, operations};
 use crate::device::SECTOR;
 use crate::error::{Error, Result};
@@ -24,22 +25,17 @@ impl Engine {
         }
         // A clone shares what is in runs and copies what is in memory. Most of that is sealed while others still write.
         if batch.clones > 0 && self.bytes_to_copy(&batch)?.is_none() {
-            self.seal_all()?;
+            self.seal_for_clones()?;
         }
         let gate = self.gate.lock();
         self.wait_for_sealer()?;
-        let mut charged_bytes = (batch.len_bytes() + batch.operations * ENTRY_OVERHEAD_BYTES) as u64;
-        let copied_bytes = if batch.clones > 0 { self.prepare_clones(&batch)? } else { 0 };
         // The headers that a clone adds take memory, and later space in the journal.
-        charged_bytes += batch.clones as u64 * self.shape.leaf_bytes.min(16 * SECTOR) / 4;
-        let promise = self.make_room(charged_bytes + copied_bytes, batch.use_reserve)?;
-        self.accepted_bytes.fetch_add(batch.len_bytes() as u64, Relaxed);
+        let header_bytes = batch.clones as u64 * self.shape.leaf_bytes.min(16 * SECTOR) / 4;
+        let own_bytes = (batch.len_bytes() + batch.operations * ENTRY_OVERHEAD_BYTES) as u64 + header_bytes;
+        let copied_bytes = if batch.clones > 0 { self.prepare_clones(&batch)? } else { 0 };
+        let promise = self.make_room(own_bytes + copied_bytes, &batch)?;
 
-        let froze = self.guarded(|| {
-            let mut state = self.state.write();
-            state.load.promised_bytes += promise.keep();
-            self.enter(&mut state, batch, charged_bytes)
-        })?;
+        let froze = self.guarded(|| Ok(self.enter(batch, own_bytes, copied_bytes, promise)))??;
         drop(gate);
         self.bells.commit.ring();
         if froze && self.has_threads {
@@ -51,24 +47,49 @@ impl Engine {
         Ok(())
     }
 
-    /// Returns whether the table filled up.
-    fn enter(&self, state: &mut State, mut batch: Batch, charged_bytes: u64) -> Result<bool> {
-        for id in batch.function_ids().filter(|id| !state.declared.contains_key(id)) {
+    /// Returns whether the table filled up. `promise` covers the batch's own bytes and those expected to be copied.
+    fn enter(&self, mut batch: Batch, own_bytes: u64, copied_bytes: u64, promise: Promise<'_>) -> Result<bool> {
+        let state = &mut *self.state.write();
+        // A refused batch may leave a name declared that no record has, so each table declares its own.
+        for id in batch.function_ids().filter(|id| !state.load.declared.contains(id)) {
             batch.declare(id, self.context.functions.name(id)?);
-        }
-        // Replay starts from the checkpoint, and would have to copy what has been sealed since then.
-        if batch.clones > 0 && state.version.sealed_sequence > state.unlogged.checkpoint_sequence {
-            state.unlogged.give_up();
         }
         if batch.encoded.capacity() > batch.encoded.len() + batch.encoded.len() / 4 + 32 {
             batch.encoded = batch.encoded.as_slice().to_vec();
         }
-        let encoded = Bytes::from(batch.encoded);
-        let charged_bytes = charged_bytes + state.apply_whole(encoded.clone(), self.shape)?;
+        let (functions, encoded) = (batch.function_ids(), Bytes::from(batch.encoded));
+        let admit = |growth| Ok((growth, self.admit_growth(growth, copied_bytes)?));
+        let (growth, further_promise) = state.apply_whole(encoded.clone(), self.shape, admit)?;
+        state.load.declared.extend(functions);
+
+        // Replay starts from the checkpoint, and would have to copy what has been sealed since then.
+        if batch.clones > 0 && state.version.sealed_sequence > state.unlogged.checkpoint_sequence {
+            state.unlogged.give_up();
+        }
+        self.accepted_bytes.fetch_add(encoded.len() as u64, Relaxed);
         state.unlogged.push(encoded);
-        state.load.charged_bytes += charged_bytes;
-        self.unsealed_bytes.fetch_add(charged_bytes, Relaxed);
+        state.load.promised_bytes += promise.keep() + further_promise.map_or(0, Promise::keep);
+        state.load.charged_bytes += own_bytes + growth.bytes;
+        self.unsealed_bytes.fetch_add(own_bytes + growth.bytes, Relaxed);
         Ok(state.load.charged_bytes >= self.table_bytes && state.freeze())
+    }
+
+    /// Finds room for what upserts and clones have added unforeseen.
+    fn admit_growth(&self, growth: Growth, foreseen_bytes: u64) -> Result<Option<Promise<'_>>> {
+        if growth.height > MAX_HEIGHT {
+            return Err(Error::Invalid("clones of clones have made more keys than can be addressed".into()));
+        }
+        match self.sealed_bytes(growth.bytes.saturating_sub(foreseen_bytes)) {
+            0 => Ok(None),
+            bytes if bytes <= self.shape.leaf_bytes / 4 => Ok(Some(self.allocator.overdraw(bytes))),
+            bytes => self.allocator.promise(bytes, Need::Removal).map(Some),
+        }
+    }
+
+    fn seal_for_clones(&self) -> Result<()> {
+        self.seal_all()?;
+        let _maintainer = self.maintainer.lock();
+        self.guarded(|| Ok(self.take_inbox())).map(drop)
     }
 
     /// What the batch's clones would copy, or `None` if a source has too much in memory.
@@ -86,13 +107,10 @@ impl Engine {
     }
 
     fn prepare_clones(&self, batch: &Batch) -> Result<u64> {
-        if self.tree().height() >= MAX_HEIGHT && !batch.use_reserve {
-            return Err(Error::Invalid("clones of clones have made more keys than can be addressed".into()));
-        }
         loop {
             match self.bytes_to_copy(batch)? {
                 Some(bytes) => return Ok(bytes),
-                None => self.seal_all()?,
+                None => self.seal_for_clones()?,
             }
         }
     }
@@ -106,14 +124,39 @@ impl Engine {
         self.ensure_writable()
     }
 
-    /// Sets aside what sealing `bytes` can take, with its indexes and parity. Reclaims before it refuses.
-    fn make_room(&self, bytes: u64, is_removal: bool) -> Result<Promise<'_>> {
-        let overhead = bytes / 16 + bytes * 4 * SECTOR / self.shape.leaf_bytes;
-        let promise = |need| self.allocator.promise(bytes + overhead, need);
-        let need = if is_removal { Need::Removal } else { Need::Ordinary };
-        promise(need).or_else(|_| {
-            self.reclaim(Effort::Desperate, || promise(need).is_ok())?;
-            promise(if is_removal { Need::LastRemoval } else { need })
-        })
+    /// The most that `bytes` of a table take as runs, with their indexes and parity.
+    fn sealed_bytes(&self, bytes: u64) -> u64 {
+        bytes + bytes / 16 + bytes * 4 * SECTOR / self.shape.leaf_bytes
+    }
+
+    /// Reclaims before it refuses.
+    fn make_room(&self, bytes: u64, batch: &Batch) -> Result<Promise<'_>> {
+        let promise = |need| self.allocator.promise(self.sealed_bytes(bytes), need);
+        let need = if batch.use_reserve { Need::Removal } else { Need::Ordinary };
+        if let Ok(promise) = promise(need) {
+            return Ok(promise);
+        }
+        // Deletes beside a snapshot free nothing and may use up their part of the reserve. Removing the snapshot is
+        // a range delete, so those have a part of their own.
+        let erases = operations(&batch.encoded).any(|operation| matches!(operation, Ok(Operation::Erase(_))));
+        let last_need = match need {
+            Need::Removal if erases => Need::RangeRemoval,
+            Need::Removal => Need::LastRemoval,
+            other => other,
+        };
+        // A run takes two sectors however little it holds, so deep in the reserve deletes gather before they are sealed.
+        let is_deep = self.allocator.promise(0, Need::Removal).is_err() || batch.use_reserve;
+        let state = self.state.read();
+        let gathers =
+            is_deep && state.load.charged_bytes < self.shape.leaf_bytes / 4 && !state.active.has_range_messages();
+        drop(state);
+        if gathers && let Ok(promise) = promise(last_need) {
+            return Ok(promise);
+        }
+        if !gathers || batch.use_reserve {
+            self.seal_all()?;
+        }
+        self.reclaim(Effort::Desperate, || promise(need).is_ok())?;
+        promise(last_need)
     }
 }

@@ -1,5 +1,7 @@
 //! Merging sorted sources into one message for each key. Scans and background merges both use this.
 
+use std::cmp::Ordering;
+
 use super::Context;
 use crate::error::Error;
 use crate::message::Kind;
@@ -30,16 +32,17 @@ impl Source {
     }
 }
 
-/// A fault, and the place among the sources of the one that has it.
-pub(crate) type SourceFault = (usize, Box<Fault>);
+/// A fault, and the place among the sources of the one that has it, if that is known.
+pub(crate) type SourceFault = (Option<usize>, Box<Fault>);
 
 pub(crate) struct Merger {
     /// Newest first.
     sources: Vec<Source>,
     /// The sources that have more, by their key and then their age. The next to be taken is last.
     order: Vec<usize>,
-    /// How many at the end of `order` are at the current key, or have yet to start.
+    /// How many at the end of `order` are at the current key.
     taken: usize,
+    is_new: bool,
     direction: Direction,
     /// Whether nothing lies beneath the sources, so that upserts with no base apply to an absent key.
     is_bottom: bool,
@@ -51,8 +54,7 @@ pub(crate) struct Merger {
 
 impl Merger {
     pub(crate) fn new(sources: Vec<Source>, direction: Direction, is_bottom: bool) -> Self {
-        let (order, taken) = ((0..sources.len()).collect(), sources.len());
-        Self { sources, order, taken, direction, is_bottom, folded: None, ahead_chunks: 0 }
+        Self { sources, order: Vec::new(), taken: 0, is_new: true, direction, is_bottom, folded: None, ahead_chunks: 0 }
     }
 
     #[inline]
@@ -78,7 +80,7 @@ impl Merger {
         }
         self.folded = None;
         if self.newest().message().0 == Kind::Upsert {
-            let failed = |error| (0, Box::new(Fault { range: Range::inclusive(self.key(), self.key()), error }));
+            let failed = |error| (None, Box::new(Fault { range: Range::inclusive(self.key(), self.key()), error }));
             self.folded = Some(self.fold(context).map_err(failed)?);
         }
         Ok(true)
@@ -87,24 +89,25 @@ impl Merger {
     /// Like [`advance`](Self::advance), for those who want only the key.
     #[inline]
     pub(super) fn advance_key(&mut self, reader: &Reader) -> Result<bool, SourceFault> {
-        for place in self.order.len() - std::mem::take(&mut self.taken)..self.order.len() {
-            // Those that ended have left, so the rest have moved down.
-            let place = place - self.taken;
+        if std::mem::take(&mut self.is_new) {
+            self.start(reader)?;
+        }
+        let mut place = self.order.len() - std::mem::take(&mut self.taken);
+        while place < self.order.len() {
             if self.advance_source(self.order[place], reader)? {
                 self.settle(place);
+                place += 1;
             } else {
                 self.order.remove(place);
-                self.taken += 1;
             }
         }
-        self.taken = 0;
         for &number in self.order.iter().rev() {
             let source = &self.sources[number];
             if self.taken > 0 && source.key() != self.key() {
                 break;
             }
             if let Source::Run(RunCursor { fault: Some(fault), .. }) = source {
-                return Err((number, fault.clone()));
+                return Err((Some(number), fault.clone()));
             }
             self.taken += 1;
         }
@@ -116,29 +119,37 @@ impl Merger {
         match &mut self.sources[number] {
             Source::Points(cursor) => Ok(cursor.advance()),
             Source::Run(cursor) => {
-                let more = cursor.advance(reader).map_err(|fault| (number, fault))?;
+                let more = cursor.advance(reader).map_err(|fault| (Some(number), fault))?;
                 self.ahead_chunks = self.ahead_chunks.max(std::mem::take(&mut cursor.fetch.ahead_chunks));
                 Ok(more)
             }
         }
     }
 
+    fn start(&mut self, reader: &Reader) -> Result<(), SourceFault> {
+        let mut order = Vec::with_capacity(self.sources.len());
+        for number in 0..self.sources.len() {
+            order.extend(self.advance_source(number, reader)?.then_some(number));
+        }
+        order.sort_by(|&a, &b| self.compare(b, a));
+        self.order = order;
+        Ok(())
+    }
+
+    /// The lesser of two sources is taken first.
+    #[inline]
+    fn compare(&self, a: usize, b: usize) -> Ordering {
+        let by_key = self.sources[a].key().cmp(self.sources[b].key());
+        if self.direction == Direction::Forward { by_key } else { by_key.reverse() }.then(a.cmp(&b))
+    }
+
     /// Moves the source at `place` down among those before it. Most often one source has many keys in a row.
     #[inline]
     fn settle(&mut self, mut place: usize) {
-        let number = self.order[place];
-        let key = self.sources[number].key();
-        while place > 0 {
-            let other = self.order[place - 1];
-            let by_key = key.cmp(self.sources[other].key());
-            let by_key = if self.direction == Direction::Forward { by_key } else { by_key.reverse() };
-            if by_key.then(number.cmp(&other)).is_lt() {
-                break;
-            }
-            self.order[place] = other;
+        while place > 0 && self.compare(self.order[place], self.order[place - 1]).is_gt() {
+            self.order.swap(place, place - 1);
             place -= 1;
         }
-        self.order[place] = number;
     }
 
     fn fold(&self, context: &Context) -> Result<(Kind, Vec<u8>), Error> {

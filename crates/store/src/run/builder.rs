@@ -171,7 +171,7 @@ impl Built {
     /// Writes the run, without a flush, into space that the caller has been promised.
     pub(crate) fn write(mut self, origin: u64, allocator: &Arc<Allocator>, reader: &Reader) -> Result<Arc<Run>> {
         if self.bytes.len() > MAX_RUN_BYTES {
-            return Err(Error::Invalid("upserts have made a value longer than 1 GiB".into()));
+            return Err(Error::damaged("upserts have made a value longer than 1 GiB"));
         }
         let parity = parity::compute(&self.bytes);
         self.bytes.extend(&parity);

@@ -122,7 +122,7 @@ impl Index {
             let raw_bytes = input.at_most(u32::MAX as usize)?;
             let messages = input.at_most(raw_bytes)?;
             let (deletes, checksum) = (input.at_most(messages)?, input.fixed()?);
-            ensure(!place.is_empty() && messages > 0, "an index names an empty block")?;
+            ensure(!place.is_empty() && messages > 0 && (messages == 1) == (first == last), "an index is impossible")?;
             offset = place.end;
             index.push(&first, &last, BlockInfo { place, raw_bytes, compression, checksum, messages, deletes });
             previous = last;

@@ -31,7 +31,9 @@ pub(crate) enum Need {
     Purge,
     /// A batch that removes things, when reclaiming has not made room for it.
     LastRemoval,
-    /// A compaction, which frees more than it takes at the next checkpoint.
+    /// The same with a range delete.
+    RangeRemoval,
+    /// A compaction, or a merge of whole small runs, which frees more than it takes at the next checkpoint.
     Compaction,
 }
 
@@ -58,8 +60,9 @@ struct State {
     end: u64,
     leased_bytes: u64,
     promised_bytes: u64,
-    /// What the next checkpoint may need.
-    journal_reserve_bytes: u64,
+    /// What the next checkpoint would like if it replaces the journal, and what it can make do with.
+    journal_ample_bytes: u64,
+    journal_least_bytes: u64,
 }
 
 /// Extents that are in use until this is dropped.
@@ -75,7 +78,7 @@ impl Drop for Lease {
             state.leased_bytes -= extent.len;
             if extent.offset < self.allocator.home_end { &mut state.home } else { &mut state.backed }.add(extent);
         }
-        if self.allocator.discards && self.allocator.surplus_bytes(&state) > 0 {
+        if self.allocator.surplus_bytes(&state) > 0 {
             self.allocator.surplus.ring();
         }
     }
@@ -138,14 +141,15 @@ impl Allocator {
     }
 
     fn reserve_bytes(&self, state: &State, need: Need) -> u64 {
-        let half_rewrites = match need {
-            Need::Ordinary => 6,
-            Need::Removal => 4,
-            Need::Purge => 2,
-            Need::LastRemoval => 1,
-            Need::Compaction => 0,
+        let (journal_bytes, quarter_rewrites) = match need {
+            Need::Ordinary => (state.journal_ample_bytes, 12),
+            Need::Removal => (state.journal_ample_bytes, 8),
+            Need::Purge => (state.journal_least_bytes, 4),
+            Need::LastRemoval => (state.journal_least_bytes, 3),
+            Need::RangeRemoval => (state.journal_least_bytes, 1),
+            Need::Compaction => (state.journal_least_bytes, 0),
         };
-        state.journal_reserve_bytes + half_rewrites * self.rewrite_bytes / 2
+        journal_bytes + quarter_rewrites * self.rewrite_bytes / 4
     }
 
     /// Sets `bytes` aside, on the host too, or fails with [`Error::Full`].
@@ -157,6 +161,12 @@ impl Allocator {
         }
         state.promised_bytes += bytes;
         Ok(Promise { allocator: self, bytes })
+    }
+
+    /// Sets a little aside whether it is free or not. The reserves cover it, and the next promise is refused sooner.
+    pub(crate) fn overdraw(&self, bytes: u64) -> Promise<'_> {
+        self.state.lock().promised_bytes += bytes;
+        Promise { allocator: self, bytes }
     }
 
     pub(crate) fn release(&self, promised_bytes: u64) {
@@ -243,8 +253,9 @@ impl Allocator {
         }
     }
 
-    pub(crate) fn set_journal_reserve(&self, bytes: u64) {
-        self.state.lock().journal_reserve_bytes = bytes;
+    pub(crate) fn set_journal_reserve(&self, ample_bytes: u64, least_bytes: u64) {
+        let mut state = self.state.lock();
+        (state.journal_ample_bytes, state.journal_least_bytes) = (ample_bytes, least_bytes);
     }
 
     pub(crate) fn grow(&self, end: u64) {
@@ -255,13 +266,16 @@ impl Allocator {
     }
 
     fn surplus_bytes(&self, state: &State) -> u64 {
+        if !self.discards {
+            return 0;
+        }
         let kept = state.promised_bytes + self.reserve_bytes(state, Need::Ordinary) + BACKING_STEP_BYTES;
         state.backed.bytes().saturating_sub(kept) / SECTOR * SECTOR
     }
 
     /// Returns free space beyond the reserves to the host.
     pub(crate) fn give_back(&self) {
-        while self.discards {
+        loop {
             let mut state = self.state.lock();
             let surplus = self.surplus_bytes(&state);
             let Some(highest) = state.backed.iter().next_back().filter(|_| surplus > 0) else { return };

@@ -19,6 +19,11 @@ impl Slice {
         }
     }
 
+    /// Forgets a measured size. Division that trusted a wrong one would never end.
+    fn doubted(self) -> Self {
+        if self.knowledge == Knowledge::Measured { Self { knowledge: Knowledge::Unmeasured, ..self } } else { self }
+    }
+
     fn measure(&self, reader: &Reader) -> Result<Option<Self>, Range> {
         let index = reader.index(&self.run).map_err(|_| self.range.clone())?;
         let range = self.range_in_run();
@@ -69,7 +74,7 @@ pub(super) fn divide(slices: Vec<Slice>, reader: &Reader, shape: Shape) -> Vec<V
         [RangeRef { end: middle.as_ref(), ..RangeRef::ALL }, RangeRef { start: middle.as_ref(), ..RangeRef::ALL }];
     let within = |half: RangeRef<'_>| {
         let pieces = slices.iter().filter_map(|slice| Some(slice.narrowed(slice.range.as_ref().intersect(half)?)));
-        pieces.flat_map(|piece| piece.measured(reader)).collect()
+        pieces.flat_map(|piece| piece.doubted().measured(reader)).collect()
     };
     halves.into_iter().flat_map(|half| divide(within(half), reader, shape)).collect()
 }

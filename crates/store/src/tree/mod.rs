@@ -32,10 +32,6 @@ impl Tree {
         self.root.as_ref().map(|root| root.node.summary).unwrap_or_default()
     }
 
-    pub(crate) fn height(&self) -> usize {
-        self.root.as_ref().map_or(0, |root| root.node.height)
-    }
-
     /// Every node that the tree refers to itself.
     pub(crate) fn tops(&self) -> impl Iterator<Item = &Edge> {
         self.inbox.iter().filter_map(Layer::goto).chain(&self.root)

@@ -202,7 +202,7 @@ fn best_window(slices: &[&Slice], stays: impl Fn(usize) -> bool, shape: Shape) -
             bytes += size;
             weighted_logs += size * size.log2();
             // The entropy of the sizes is how many doublings the average byte gains. Cheaper merges go first.
-            let score = (bytes.log2() - weighted_logs / bytes) / bytes.powf(0.125);
+            let score = (bytes.log2() - weighted_logs / bytes) / bytes.sqrt().sqrt().sqrt();
             if end > start && best.as_ref().is_none_or(|(best, _)| score > *best) {
                 best = Some((score, start..end + 1));
             }

@@ -18,7 +18,10 @@ fn live(random: &mut Rng, store: Store, device: &SimDevice, mut model: Model) ->
             60..95 => store.step().map(drop),
             95 => store.reclaim().map(|()| allowed = vec![model.clone()]),
             96 => store.scrub().map(drop),
-            _ => Ok(device.fail_next([Fault::Read, Fault::Read, Fault::Write, Fault::Flush][random.usize(..4)])),
+            _ => {
+                device.fail_next([Fault::Read, Fault::Read, Fault::Write, Fault::Flush][random.usize(..4)]);
+                Ok(())
+            }
         };
         let syncs = random.u8(..100) < sync_percent;
         let outcome =

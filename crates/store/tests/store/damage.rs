@@ -176,3 +176,19 @@ fn the_log_of_an_earlier_store_is_never_replayed() {
     image[log.clone()].copy_from_slice(&old_image[log]);
     assert_eq!(contents(&Store::open_on(SimDevice::from_bytes(image, 0), tiny()).unwrap().view()), Model::new());
 }
+
+#[test]
+fn two_torn_superblocks_in_a_row_leave_an_image_that_opens() {
+    let mut image = create(4 << 20, &tiny()).0.bytes();
+    for first_torn in [0, SECTOR] {
+        // The open stops with its own superblock written, and the first copy of that is torn too.
+        let mut torn = image.clone();
+        torn[first_torn + 100] ^= 1;
+        let device = SimDevice::from_bytes(torn, 0);
+        let _open = Store::open_on(device.clone(), tiny()).unwrap();
+        image = device.bytes();
+        let mut torn = image.clone();
+        torn[SECTOR - first_torn + 100] ^= 1;
+        Store::open_on(SimDevice::from_bytes(torn, 0), tiny()).unwrap();
+    }
+}

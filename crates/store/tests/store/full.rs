@@ -96,3 +96,34 @@ fn an_image_file_gives_freed_space_back_to_its_host() {
     store.reclaim().unwrap();
     assert!(held_bytes() < 12 << 20);
 }
+
+#[test]
+fn removals_beside_a_snapshot_never_use_up_the_room_to_remove_it() {
+    let random = &mut Rng::with_seed(5);
+    let (_, store) = create(SIZE_BYTES, &options().size_bytes(12 << 20));
+    let model = fill(&store, random, 0, false);
+    write(&store, |batch| batch.clone_prefix([0], [1]).use_reserve());
+    for key in model.keys().filter(|_| random.u8(..4) > 0) {
+        write(&store, |batch| batch.delete(key).use_reserve());
+        assert!(matches!(store.write(Batch::new().put([2], vec![0; 1 << 20]).clone()), Err(Error::Full)));
+    }
+    write(&store, |batch| batch.delete_prefix([1]).use_reserve());
+    assert!(fill(&store, random, 3, false).len() > model.len() / 2);
+}
+
+#[test]
+fn values_that_upserts_make_larger_are_refused_in_time() {
+    struct Pad;
+    impl pandofs_store::Merge for Pad {
+        fn apply(&self, value: &mut Option<Vec<u8>>, _: &[u8]) {
+            value.get_or_insert_default().resize(VALUE_BYTES, 1);
+        }
+    }
+    let options = options().merge(2, "pad", Pad).compression(pandofs_store::Compression::None).table_bytes(16 << 20);
+    let (_, store) = create(8 << 20, &options);
+    let grow = |number: u32| {
+        store.write(Batch::new().put(number.to_be_bytes(), "").upsert(number.to_be_bytes(), 2, "").clone())
+    };
+    assert!(matches!((0..).try_for_each(grow), Err(Error::Full)));
+    store.close().unwrap();
+}

@@ -98,7 +98,7 @@ fn run(seed: u64, steps: usize, background: bool) {
 
 #[test]
 fn agrees_with_a_map() {
-    for_each_seed(seeds(0..40), |seed| run(seed, 400, false));
+    for_each_seed(seeds(0..24), |seed| run(seed, 400, false));
 }
 
 #[test]

@@ -90,3 +90,22 @@ fn limits_hold_for_what_is_written_and_not_for_what_a_rename_lengthens() {
     assert!(store.get([&vec![3; MAX_KEY_BYTES], &key[1..]].concat()).unwrap().unwrap() == value);
     assert_sound(&store);
 }
+
+#[test]
+fn clones_that_double_without_end_are_refused_and_the_store_still_opens() {
+    let (device, store) = create(64 << 30, &tiny());
+    (0..200u8).for_each(|key| write(&store, |batch| batch.put([0, key], [key; 100])));
+    store.reclaim().unwrap();
+    let double = |_| store.write(Batch::new().clone_prefix("", [1]).clone_prefix([1], [0]).clone());
+    assert!(matches!((0..1000).try_for_each(double), Err(Error::Invalid(_))));
+    drop(store);
+    let store = Store::open_on(device, tiny()).unwrap();
+    write(&store, |batch| batch.delete_prefix(""));
+
+    let mut batch = Batch::new();
+    batch.put("", vec![0; 8 << 20]);
+    (0..40).for_each(|to| _ = batch.clone_prefix("", [to]));
+    assert!(matches!(store.write(batch), Err(Error::Invalid(_))));
+    assert_eq!(contents(&store.view()), Model::new());
+    write(&store, |batch| batch.put("still", "writable"));
+}
