@@ -5,12 +5,13 @@ use twox_hash::XxHash3_64;
 use crate::error::{Error, Result};
 
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {
-    XxHash3_64::oneshot(bytes)
+    chained_checksum(0, bytes)
 }
 
 /// A checksum that also depends on `seed`, which ties the bytes to a store or to what came before them.
 pub(crate) fn chained_checksum(seed: u64, bytes: &[u8]) -> u64 {
-    XxHash3_64::oneshot_with_seed(seed, bytes)
+    // A fuzzer cannot forge checksums, and the decoders behind them are what it is after.
+    if cfg!(fuzzing) { 0 } else { XxHash3_64::oneshot_with_seed(seed, bytes) }
 }
 
 pub(crate) fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {

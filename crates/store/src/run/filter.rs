@@ -1,6 +1,6 @@
 //! A Bloom filter whose probes for one key stay in one cache line.
 
-use crate::codec::checksum;
+use twox_hash::XxHash3_64;
 
 const LINE_BYTES: usize = 64;
 /// With six probes, this lets about one absent key in a hundred through.
@@ -8,7 +8,7 @@ const BITS_PER_KEY: usize = 10;
 const PROBES: u32 = 6;
 
 pub(super) fn hash(key: &[u8]) -> u64 {
-    checksum(key)
+    XxHash3_64::oneshot(key)
 }
 
 /// The byte and the bit of each probe.
