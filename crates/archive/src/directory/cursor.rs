@@ -39,7 +39,7 @@ impl Cursor {
 
     /// Moves up, and returns the directory that was left.
     pub(super) fn leave(&mut self) -> io::Result<OwnedFd> {
-        let parent = fs::openat(&self.directory, "..", DIRECTORY | OFlags::PATH, Mode::empty())?;
+        let parent = fs::openat(&self.directory, "..", DIRECTORY, Mode::empty())?;
         if Some(identity(&parent)?) != self.ancestors.pop() {
             return Err(io::Error::other("the directory was moved meanwhile"));
         }

@@ -192,8 +192,8 @@ fn xattrs(
     list: impl Fn(&mut [u8]) -> rustix::io::Result<usize>,
     get: impl Fn(&OsStr, &mut [u8]) -> rustix::io::Result<usize>,
 ) -> rustix::io::Result<Vec<(OsString, Vec<u8>)>> {
-    // Most files have none, which a call without a buffer shows.
-    if matches!(list(&mut []), Ok(0) | Err(Errno::NOTSUP)) {
+    // Most files have none, which a buffer too small for any name shows.
+    if matches!(list(&mut [0]), Ok(0) | Err(Errno::NOTSUP)) {
         return Ok(Vec::new());
     }
     let (mut names, mut value) = (vec![0; XATTR_BYTES_MAX], vec![0; XATTR_BYTES_MAX]);
