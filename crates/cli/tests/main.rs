@@ -3,6 +3,7 @@
 mod common;
 
 mod aging;
+mod archives;
 mod bad_input;
 mod crashes;
 mod damage;

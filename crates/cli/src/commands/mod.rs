@@ -6,7 +6,9 @@ mod clone;
 mod completions;
 mod diff;
 mod du;
+mod export;
 mod grow;
+mod import;
 mod info;
 mod list;
 mod manual;
@@ -29,7 +31,9 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<clone::CloneTree>(),
     register::<diff::Compare>(),
     register::<du::Measure>(),
+    register::<export::Export>(),
     register::<grow::Grow>(),
+    register::<import::Import>(),
     register::<info::Describe>(),
     register::<list::ListClones>(),
     register::<rm::Remove>(),
@@ -69,6 +73,8 @@ pub(crate) enum CommandLine {
     Scrub(scrub::Arguments),
     Salvage(salvage::Arguments),
     Grow(grow::Arguments),
+    Import(import::Arguments),
+    Export(export::Arguments),
     Age(age::Arguments),
     Completions(completions::Arguments),
     Manual(manual::Arguments),
@@ -92,6 +98,8 @@ impl CommandLine {
             Self::Scrub(arguments) => scrub::run(arguments),
             Self::Salvage(arguments) => salvage::run(arguments),
             Self::Grow(arguments) => grow::run(arguments),
+            Self::Import(arguments) => import::run(arguments),
+            Self::Export(arguments) => export::run(arguments),
             Self::Age(arguments) => age::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
             Self::Manual(arguments) => manual::run(arguments),

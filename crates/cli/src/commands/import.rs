@@ -1,0 +1,151 @@
+//! `pandofs import`.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use pandofs_archive::{Error, Plan, Source, Summary};
+use pandofs_volume::{Access, Caller, Error as VolumeError};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::failure::{About, Failure, Result};
+use crate::operation::{Context, Operation};
+use crate::output::{note, print_json, shown};
+use crate::place::{Address, Place};
+use crate::progress::Meter;
+
+const EXAMPLES: &str = "Examples:
+  pandofs import linux-6.1.tar.xz /mnt/work/linux
+  pandofs import ~/project work.img:/project
+  ssh host tar -C /srv -c . | pandofs import - /mnt/work/srv
+  pandofs import --read-only oci:layout:bookworm /mnt/work/images/debian";
+
+/// Make a tree from a directory, a tar file or an OCI image, all or nothing
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// A directory, a tar file (plain, gzip, zstd or xz), - for standard input, or oci:LAYOUT[:TAG]
+    source: PathBuf,
+    /// The new tree: a path in a mount, or IMAGE:/path. It may be an empty directory
+    tree: PathBuf,
+    /// Swap out what is at TREE, atomically
+    #[arg(long)]
+    replace: bool,
+    /// Make TREE a snapshot
+    #[arg(long)]
+    read_only: bool,
+    /// Make everything yours, and clear setuid and setgid bits where that changes the owner
+    #[arg(long)]
+    no_same_owner: bool,
+    /// Do not keep an image's layers in the volume's /.oci-layers for other images to share
+    #[arg(long)]
+    no_keep_layers: bool,
+    /// Print what was imported, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let source_name =
+        if arguments.source == Path::new("-") { "standard input".into() } else { shown(&arguments.source) };
+    let source = open(&arguments.source, &source_name)?;
+    let tree = Place::entry(&arguments.tree)?;
+    let mut settings = pandofs_archive::Import::default();
+    settings.replace = arguments.replace;
+    settings.read_only = arguments.read_only;
+    settings.owner = arguments.no_same_owner.then(Caller::current).map(|caller| (caller.uid, caller.gid));
+    settings.discard_layers = arguments.no_keep_layers;
+    let import = Import { tree: tree.address(), source_name, plan: source.plan(), settings };
+
+    let connection = tree.connect(Access::Write)?;
+    let meter = Meter::bytes("Importing");
+    meter.set_total(source.size_bytes().unwrap_or(0));
+    let (summary, ()) = connection.stream(&import, &meter, |input, replies| {
+        source.send(input, replies, &|bytes| meter.add(bytes)).map_err(|error| failure(error, &import.source_name))
+    })?;
+    drop(meter);
+    connection.close()?;
+
+    let Summary { entries, data_bytes, reused_layers, warnings, .. } = summary;
+    warnings.iter().for_each(|warning| note(format_args!("{}: {warning}", import.source_name)));
+    if arguments.json {
+        print_json(
+            &json!({ "entries": entries, "data_bytes": data_bytes, "reused_layers": reused_layers, "warnings": warnings }),
+        )?;
+    }
+    Ok(())
+}
+
+fn open(source: &Path, name: &str) -> Result<Source> {
+    let opened = match source.as_os_str().as_bytes() {
+        b"-" if io::stdin().is_terminal() => {
+            return Err(Failure::usage("standard input is a terminal").advice("pipe an archive in, or name one"));
+        }
+        b"-" => Ok(Source::open_tar(File::from(io::stdin().as_fd().try_clone_to_owned()?), Path::new(name))),
+        [b'o', b'c', b'i', b':', reference @ ..] => {
+            let (layout, tag) = split_reference(reference);
+            Source::image(layout, tag)
+        }
+        _ => Source::open(source),
+    };
+    opened.map_err(|error| failure(error, name))
+}
+
+/// Splits `LAYOUT[:TAG]`. Either part may hold colons, so the layout is the longest start that is one.
+fn split_reference(reference: &[u8]) -> (&Path, Option<&str>) {
+    let colons = (0..reference.len()).rev().filter(|&index| reference[index] == b':');
+    let splits = std::iter::once(reference.len()).chain(colons).filter_map(|index| {
+        let tag = str::from_utf8(reference.get(index + 1..).unwrap_or_default()).ok()?;
+        Some((Path::new(OsStr::from_bytes(&reference[..index])), Some(tag).filter(|tag| !tag.is_empty())))
+    });
+    let layout = splits.clone().find(|(layout, _)| layout.join("index.json").exists());
+    layout.or_else(|| splits.last()).expect("the whole reference is always a candidate")
+}
+
+/// Names what the error is about. One from the volume or the stream is left for the caller to name.
+pub(super) fn failure(error: Error, archive_name: &str) -> Failure {
+    let advice = match error {
+        Error::Volume { .. } | Error::Stream(_) => return error.into(),
+        Error::File { path, cause } if cause.kind() != io::ErrorKind::InvalidData => {
+            return Failure::from(cause).about(shown(path));
+        }
+        Error::NotAnArchive => "for another compression, decompress it into `pandofs import -`",
+        Error::Entry { .. } => "nothing was changed; mend the archive, or leave that entry out of it",
+        Error::Layout(_) => "name an image as oci:LAYOUT:TAG, with a layout such as `skopeo copy` makes",
+        _ => "nothing was changed; fetch or make it again",
+    };
+    Failure::from(error).advice(advice).about(archive_name)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Import {
+    tree: Address,
+    source_name: String,
+    plan: Plan,
+    settings: pandofs_archive::Import,
+}
+
+impl Operation for Import {
+    const NAME: &str = "import";
+    type Report = Summary;
+
+    fn run(self, context: &mut Context) -> Result<Summary> {
+        let path = context.path(&self.tree)?;
+        let received =
+            self.settings.receive(&self.plan, &mut context.input, &mut context.output, context.volume, &path);
+        let (summary, stale) = received
+            .map_err(|error| match error {
+                Error::Volume { source: VolumeError::Exists, .. } => {
+                    Failure::from(error).advice("choose another name, or pass --replace")
+                }
+                error => failure(error, &self.source_name),
+            })
+            .about(&self.tree)?;
+        context.commit(stale)?;
+        Ok(summary)
+    }
+}
