@@ -11,6 +11,7 @@ use crate::device::{Access, Device, FileDevice};
 use crate::engine::{Effort, Engine, Report, Workers};
 use crate::error::{Error, Result};
 use crate::figures::{Info, Space, Stats};
+use crate::indexed::OpenTables;
 use crate::options::Options;
 use crate::read::{Lookup, View};
 
@@ -22,7 +23,8 @@ use crate::read::{Lookup, View};
 /// After a failed write or flush of the device, every call that changes something gives [`Error::ReadOnly`]. Dropping
 /// the store closes it; call [`close`](Self::close) to see the outcome.
 pub struct Store {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) open_tables: OpenTables,
     workers: Mutex<Workers>,
 }
 
@@ -63,7 +65,7 @@ impl Store {
     }
 
     fn start(engine: Engine) -> Result<Self> {
-        let store = Self { engine: Arc::new(engine), workers: Mutex::default() };
+        let store = Self { engine: Arc::new(engine), open_tables: OpenTables::default(), workers: Mutex::default() };
         store.workers.lock().start(&store.engine)?;
         Ok(store)
     }

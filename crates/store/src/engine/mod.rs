@@ -8,6 +8,7 @@ mod apply;
 mod check;
 mod commit;
 mod emit;
+mod load;
 mod maintain;
 mod open;
 mod seal;

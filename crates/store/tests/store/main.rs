@@ -4,6 +4,8 @@ mod costs;
 mod crash;
 mod damage;
 mod full;
+mod indexed;
+mod load;
 mod model;
 mod refusals;
 mod support;
