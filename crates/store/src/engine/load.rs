@@ -2,11 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Engine;
+use super::{Effort, Engine};
 use crate::batch::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 use crate::error::{Error, Result};
 use crate::message::Kind;
 use crate::run::Builder;
+use crate::space::Need;
 use crate::store::Store;
 use crate::tree::Layer;
 
@@ -76,7 +77,12 @@ impl Engine {
     /// Nothing durable names the run yet, so dropping the layer or crashing frees it.
     fn finish_loaded_run(&self, builder: &mut Builder) -> Result<Option<Layer>> {
         let Some(built) = builder.finish() else { return Ok(None) };
-        let _promise = self.make_room(built.device_bytes(), false)?;
+        let promise = || self.allocator.promise(built.device_bytes(), Need::Ordinary);
+        let _promise = promise().or_else(|_| {
+            self.seal_all()?;
+            self.reclaim(Effort::Desperate, || promise().is_ok())?;
+            promise()
+        })?;
         self.guarded(|| self.write_run(built, None, None)).map(|slice| Some(Layer::Slice(slice)))
     }
 
