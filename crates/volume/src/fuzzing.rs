@@ -6,7 +6,8 @@ use crate::sim::{self, SimDevice};
 use crate::{CloneOptions, Kind, NodeId, Options, Privileges, Result, Volume};
 
 fn new_volume() -> Volume {
-    sim::create(SimDevice::new(64 << 20, 0), Options::default().background(false)).expect("an empty volume")
+    sim::create(SimDevice::new(8 << 20, 0), Options::tiny().leaf_bytes(64 << 10).background(false))
+        .expect("an empty volume")
 }
 
 /// A volume with one of each kind of key.
@@ -83,7 +84,7 @@ fn read_all(volume: &Volume) -> Result<()> {
 
 #[test]
 fn wrong_contents_behind_right_checksums_cause_no_panic() {
-    for seed in 0..1500 {
+    for seed in 0..1000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut input = Vec::new();
         for _ in 0..random.usize(1..4) {

@@ -81,6 +81,7 @@ impl Merge for Patch {
             block[offset..end].copy_from_slice(bytes);
         }
         block.truncate(trimmed(block).len());
+        value.take_if(|block| block.is_empty());
     }
 
     fn combine(&self, older: &[u8], newer: &[u8]) -> Option<Vec<u8>> {
@@ -127,7 +128,7 @@ mod tests {
                 combined = Patch.combine(&combined, &delta).unwrap();
             }
             Patch.apply(&mut together, &combined);
-            assert_eq!(apart.as_deref(), Some(trimmed(&expected)), "seed {seed}");
+            assert_eq!(apart.as_deref().unwrap_or_default(), trimmed(&expected), "seed {seed}");
             assert_eq!(together, apart, "seed {seed}");
         }
     }

@@ -1,0 +1,185 @@
+//! Damaged images: right bytes or an error, paths named, and the rest saved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use pandofs_volume::sim::{self, SimDevice};
+use pandofs_volume::{Options, Problem, Volume};
+
+use crate::support::*;
+
+const SECTOR: usize = 4096;
+const EIO: i32 = 5;
+
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+fn options() -> Options {
+    small(1)
+}
+
+/// A closed image with clones, links and holes, its files, and the same image as it was earlier.
+fn sample() -> (SimDevice, Files, Vec<u8>) {
+    let device = SimDevice::new(12 * MIB, 0);
+    let volume = sim::create(device.clone(), options()).unwrap();
+    let mut earlier = Vec::new();
+    for file in 0..60 {
+        volume.create_directories(format!("a/{}", file % 5)).unwrap();
+        volume.write_file(format!("a/{}/{file}", file % 5), &noise(file, 1 + file * file * 12)).unwrap();
+        if file == 30 {
+            settle(&volume);
+            earlier = device.bytes();
+        }
+    }
+    link(&volume, "a/4/59", "a/0/link").unwrap();
+    patch(&volume, "a/1/1", 100 * KIB, b"after a hole");
+    volume.clone_tree("a", "b", CLONE).unwrap();
+    patch(&volume, "b/2/57", 9000, b"changed");
+    settle(&volume);
+    let files = all_files(&volume, "/");
+    volume.close().unwrap();
+    (device, files, earlier)
+}
+
+fn open(bytes: &[u8], options: Options) -> Volume {
+    sim::open(SimDevice::from_bytes(bytes, 0), options).unwrap()
+}
+
+/// The files that give EIO. Any other outcome but the right bytes fails the test.
+fn unreadable(volume: &Volume, files: &Files) -> BTreeSet<PathBuf> {
+    let is_unreadable = |(path, bytes): &(&PathBuf, &Vec<u8>)| match volume.read_file(path) {
+        Ok(read) => {
+            assert!(read == **bytes, "{path:?} has wrong bytes");
+            false
+        }
+        Err(error) => {
+            assert_eq!(error.errno(), EIO, "{path:?}: {error}");
+            true
+        }
+    };
+    files.iter().filter(is_unreadable).map(|(path, _)| path.clone()).collect()
+}
+
+fn is_named(problems: &[Problem], path: &PathBuf) -> bool {
+    problems
+        .iter()
+        .filter_map(|problem| problem.path.as_ref())
+        .any(|named| PathBuf::from("/").join(path).starts_with(named))
+}
+
+/// Each file is either whole in the copy or absent and listed, and only unreadable ones are.
+fn check_salvage(volume: &Volume, files: &Files) -> usize {
+    let (lost_files, (_, copy)) = (unreadable(volume, files), new_volume(64 * MIB));
+    let salvaged = volume.salvage_into(&copy).unwrap();
+    assert_clean(&copy);
+    let saved = all_files(&copy, "/");
+    for (path, bytes) in files {
+        match saved.get(path) {
+            Some(saved) => assert!(saved == bytes, "{path:?} was salvaged with wrong bytes"),
+            None => assert!(is_named(&salvaged.lost, path) && lost_files.contains(path), "{path:?} {salvaged:?}"),
+        }
+    }
+    copy.write_file("new", b"the copy is writable").unwrap();
+    files.keys().filter(|path| saved.contains_key(*path)).count()
+}
+
+#[test]
+fn any_one_damaged_block_loses_nothing() {
+    let (device, files, earlier) = sample();
+    let (mut bytes, offsets) = (device.bytes(), device.used_offsets());
+    let mut mended = 0;
+    for (turn, offset) in offsets.iter().map(|offset| *offset as usize).enumerate() {
+        let replacement = match turn % 4 {
+            0 => vec![0; SECTOR],
+            1 => noise(turn as u64, SECTOR as u64),
+            2 => earlier[offset..][..SECTOR].to_vec(),
+            _ => bytes[offsets[turn / 2] as usize..][..SECTOR].to_vec(),
+        };
+        let original: Vec<u8> = bytes.splice(offset..offset + SECTOR, replacement).collect();
+        let volume = open(&bytes, options());
+        assert_eq!(unreadable(&volume, &files), BTreeSet::new(), "at {offset}");
+        if turn.is_multiple_of(5) {
+            let report = volume.scrub().unwrap();
+            assert_eq!(report.problems, [], "at {offset}");
+            assert_eq!(volume.check().unwrap().mendable, 0, "at {offset}");
+            mended += report.mendable;
+        }
+        bytes[offset..][..SECTOR].copy_from_slice(&original);
+    }
+    assert!(mended > 0);
+}
+
+#[test]
+fn wider_damage_is_named_can_be_removed_and_spares_the_rest() {
+    let (device, files, _) = sample();
+    let (image, offsets) = (device.bytes(), device.used_offsets());
+    let mut harmful = 0;
+    for offset in offsets.iter().step_by(7).map(|offset| *offset as usize) {
+        let mut bytes = image.clone();
+        bytes[offset..].iter_mut().take(3 * SECTOR).for_each(|byte| *byte ^= 0x55);
+        let volume = match sim::open(SimDevice::from_bytes(&bytes, 0), options()) {
+            Ok(volume) => volume,
+            Err(error) => {
+                assert_eq!(error.errno(), EIO, "at {offset}: {error}");
+                continue;
+            }
+        };
+        let (lost, problems) = (unreadable(&volume, &files), volume.check().unwrap().problems);
+        assert!(lost.iter().all(|path| is_named(&problems, path)), "at {offset}: {lost:?} {problems:?}");
+        assert!(check_salvage(&volume, &files) >= files.len() - lost.len());
+        if lost.is_empty() || problems.iter().any(|problem| !problem.what.contains("its data")) {
+            continue;
+        }
+        harmful += 1;
+        let named: BTreeSet<_> = problems.iter().filter_map(|problem| problem.path.clone()).collect();
+        assert_eq!(named, lost.iter().map(|path| PathBuf::from("/").join(path)).collect(), "at {offset}");
+        volume.rename_path("a", "moved").unwrap();
+        volume.rename_path("moved", "a").unwrap();
+        lost.iter().for_each(|path| unlink(&volume, path.to_str().unwrap()).unwrap());
+        volume.write_file("new", &noise(0, 100 * KIB)).unwrap();
+        volume.reclaim().unwrap();
+        assert_eq!(all_files(&volume, "/").len(), files.len() - lost.len() + 1);
+        assert!(volume.check().unwrap().problems.iter().all(|problem| problem.path.is_none()), "at {offset}");
+    }
+    assert!(harmful > 10, "only {harmful} cases lost data");
+}
+
+#[test]
+fn a_tree_whose_records_are_lost_can_be_salvaged_and_removed() {
+    let device = SimDevice::new(12 * MIB, 0);
+    let volume = sim::create(device.clone(), options().compression(pandofs_volume::Compression::None)).unwrap();
+    for file in 0..3000 {
+        volume.create_directories(format!("tree/{:03}", file / 30)).unwrap();
+        volume.write_file(format!("tree/{:03}/file{file}", file / 30), file.to_string().as_bytes()).unwrap();
+    }
+    let files = all_files(&volume, "/");
+    settle(&volume);
+    volume.close().unwrap();
+
+    let (image, mut cases) = (device.bytes(), 0);
+    for offset in device.used_offsets().into_iter().rev().step_by(5).map(|offset| offset as usize) {
+        let mut bytes = image.clone();
+        bytes[offset..].iter_mut().take(2 * SECTOR).for_each(|byte| *byte = 0);
+        let Ok(volume) = sim::open(SimDevice::from_bytes(&bytes, 0), options()) else { continue };
+        if volume.check().unwrap().problems.iter().any(|problem| problem.what.contains("entries")) {
+            assert!(check_salvage(&volume, &files) > 0);
+            volume.remove_tree("tree").unwrap();
+            volume.write_file("tree", b"new").unwrap();
+            cases += 1;
+        }
+        if cases == 3 {
+            return;
+        }
+    }
+    panic!("only {cases} cases lost records");
+}
+
+#[test]
+fn a_truncated_image_is_salvaged() {
+    let (device, files, _) = sample();
+    let (image, offsets) = (device.bytes(), device.used_offsets());
+    let saved = [100, 97, 90].map(|percent| {
+        let end = offsets[(offsets.len() - 1) * percent / 100] as usize;
+        check_salvage(&open(&image[..end], options().salvage(true)), &files)
+    });
+    assert!(saved[0] >= saved[2] && saved[0] > files.len() / 2, "{saved:?}");
+}

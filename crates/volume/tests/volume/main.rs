@@ -1,0 +1,13 @@
+//! Tests of the volume through its public interface, on simulated disks.
+
+mod clones;
+mod costs;
+mod crash;
+mod damage;
+mod driver;
+mod full;
+mod model;
+mod random;
+mod semantics;
+mod support;
+mod threads;
