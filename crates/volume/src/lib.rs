@@ -64,3 +64,8 @@ pub const BLOCK_BYTES: u64 = 4096;
 pub const NAME_BYTES_MAX: usize = 255;
 /// The size of the largest file.
 pub const FILE_BYTES_MAX: u64 = i64::MAX as u64;
+
+/// The manual's examples, which run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/volume-library.md")]
+struct Manual;

@@ -74,7 +74,7 @@ impl Transaction<'_> {
         self.unshare(id)
     }
 
-    fn is_empty(&self, id: NodeId) -> Result<bool> {
+    pub(crate) fn is_empty(&self, id: NodeId) -> Result<bool> {
         let directory = self.table.directory(id)?;
         match directory.unseen {
             _ if !directory.children().is_empty() => Ok(false),

@@ -13,6 +13,7 @@ pub use publish::Publish;
 pub use stage::{Metadata, Stage};
 
 use self::clone::{Nested, earlier_clones};
+use self::publish::Displace;
 use crate::error::unless_damaged;
 use crate::live::{Held, Home, InnerLinks, Slot, erase};
 use crate::schema::{CloneMark, Family, Inode, Mark, Number, Place, marks_below};
@@ -89,7 +90,7 @@ impl Volume {
             self.carry_over_clones(replaced.id, clone.id)?;
         }
         let publish = Publish { replace: options.replace, read_only: options.read_only, identity: None };
-        self.publish(clone.id, slot, publish, Some(origin))
+        self.publish(clone.id, slot, Displace::anything_if(options.replace), publish, Some(origin))
     }
 
     /// What a clone's mark will say of its source.
@@ -127,7 +128,7 @@ impl Volume {
             }
             let clone = self.clone_hidden(self.hold_names(from.id, &[relative.name()])?.id, Nested::Keep)?;
             self.transact(None, |transaction| {
-                transaction.put_in_place(clone.id, &Slot::new(into.id, relative.name()), false)?;
+                transaction.put_in_place(clone.id, &Slot::new(into.id, relative.name()), Displace::Nothing)?;
                 transaction.put_mark(clone.id, mark.clone())
             })?;
         }

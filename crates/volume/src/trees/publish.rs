@@ -20,19 +20,35 @@ pub struct Publish {
     pub identity: Option<u128>,
 }
 
+/// What a hidden tree may take the place of.
+#[derive(Clone, Copy)]
+pub(super) enum Displace {
+    Nothing,
+    /// One that is not a snapshot.
+    EmptyDirectory,
+    Anything,
+}
+
+impl Displace {
+    pub(super) fn anything_if(replace: bool) -> Displace {
+        if replace { Displace::Anything } else { Displace::Nothing }
+    }
+}
+
 impl Volume {
     /// Moves a hidden node to a name, or to the root. With an `origin`, or as a snapshot, it is marked as a clone.
     pub(super) fn publish(
         &self,
         id: NodeId,
         slot: Option<Slot>,
+        displace: Displace,
         publish: Publish,
         origin: Option<CloneMark>,
     ) -> Result<Stale> {
-        let Some(slot) = slot else { return self.replace_root(id, publish) };
+        let Some(slot) = slot else { return self.replace_root(id, displace, publish) };
         let _replaced = self.hold(slot.parent, &slot.name)?;
         self.transact(self.stamp(), |transaction| {
-            let changed = transaction.put_in_place(id, &slot, publish.replace)?;
+            let changed = transaction.put_in_place(id, &slot, displace)?;
             if origin.is_some() || publish.read_only {
                 transaction.mark_clone(id, origin.unwrap_or_default(), publish.read_only, publish.identity)?;
             }
@@ -40,16 +56,14 @@ impl Volume {
         })
     }
 
-    fn replace_root(&self, id: NodeId, publish: Publish) -> Result<Stale> {
-        if !publish.replace {
-            return Err(Error::Exists);
-        }
+    fn replace_root(&self, id: NodeId, displace: Displace, publish: Publish) -> Result<Stale> {
         if publish.read_only {
             return Err(Error::Invalid("the root of a volume cannot be a snapshot"));
         }
         // A cache may remember any of the new names as absent.
         let mut names: BTreeSet<_> = self.entries(id)?.into_iter().map(|(name, _)| name).collect();
         let mut nodes = self.transact(self.stamp(), |transaction| {
+            transaction.require_displaceable(NodeId::ROOT, displace)?;
             let old_names = transaction.table.directory(NodeId::ROOT)?.children().keys();
             names.extend(old_names.map(|name| OsStr::from_bytes(name).to_owned()));
             let (old, new) = (transaction.lift(NodeId::ROOT)?, transaction.lift(id)?);
@@ -66,12 +80,23 @@ impl Volume {
 }
 
 impl Transaction<'_> {
+    fn require_displaceable(&self, id: NodeId, displace: Displace) -> Result<()> {
+        let node = self.table.node(id)?;
+        match displace {
+            Displace::Anything => Ok(()),
+            Displace::EmptyDirectory if node.inode.is_directory() && !node.read_only && self.is_empty(id)? => Ok(()),
+            _ => Err(Error::Exists),
+        }
+    }
+
     /// Gives a hidden node a name. Returns the other nodes whose attributes changed.
-    pub(super) fn put_in_place(&mut self, id: NodeId, slot: &Slot, replace: bool) -> Result<Vec<NodeId>> {
+    pub(super) fn put_in_place(&mut self, id: NodeId, slot: &Slot, displace: Displace) -> Result<Vec<NodeId>> {
         self.require_writable_directory(slot.parent)?;
         let changed = match self.child(slot)? {
-            Some(replaced) if replace => self.remove_tree(slot, replaced)?,
-            Some(_) => return Err(Error::Exists),
+            Some(replaced) => {
+                self.require_displaceable(replaced, displace)?;
+                self.remove_tree(slot, replaced)?
+            }
             None => Vec::new(),
         };
         let parcel = self.lift(id)?;

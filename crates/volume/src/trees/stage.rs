@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::clone::Nested;
+use super::publish::Displace;
 use super::{Publish, Stale};
 use crate::live::{Held, Home, Slot};
 use crate::paths::names_in;
@@ -255,7 +256,7 @@ impl Stage {
                 .transact(None, |transaction| transaction.clone_node(source.id, home, Nested::Flatten).map(drop));
         }
         let clone = volume.clone_hidden(source.id, Nested::Flatten)?;
-        volume.transact(None, |transaction| transaction.put_in_place(clone.id, &slot, true).map(drop))
+        volume.transact(None, |transaction| transaction.put_in_place(clone.id, &slot, Displace::Anything).map(drop))
     }
 
     fn find(&self, path: &Path) -> Result<Option<Held<'_>>> {
@@ -301,10 +302,21 @@ impl Stage {
     }
 
     /// Makes the tree visible at a path of the volume, atomically.
-    pub fn publish(mut self, destination: impl AsRef<Path>, publish: Publish) -> Result<Stale> {
+    pub fn publish(self, destination: impl AsRef<Path>, publish: Publish) -> Result<Stale> {
+        self.publish_over(destination.as_ref(), Displace::anything_if(publish.replace), publish)
+    }
+
+    /// Like [`publish`](Stage::publish), but takes the place of an empty, writable directory even without `replace`.
+    pub fn publish_if_vacant(self, destination: impl AsRef<Path>, publish: Publish) -> Result<Stale> {
+        let displace = if publish.replace { Displace::Anything } else { Displace::EmptyDirectory };
+        self.publish_over(destination.as_ref(), displace, publish)
+    }
+
+    fn publish_over(mut self, destination: &Path, displace: Displace, publish: Publish) -> Result<Stale> {
         self.forget_recent();
-        let parent = self.volume.hold_parent(NodeId::ROOT, destination.as_ref())?;
-        self.volume.publish(self.root, parent.as_ref().map(|(parent, name)| Slot::new(parent.id, name)), publish, None)
+        let parent = self.volume.hold_parent(NodeId::ROOT, destination)?;
+        let slot = parent.as_ref().map(|(parent, name)| Slot::new(parent.id, name));
+        self.volume.publish(self.root, slot, displace, publish, None)
     }
 }
 

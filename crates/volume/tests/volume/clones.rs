@@ -207,3 +207,19 @@ fn what_is_staged_or_removed_but_open_is_erased_after_a_crash() {
     assert!(volume.space().used_bytes > 16 * MIB);
     assert_space_returns(&sim::open(device.crash(), stepped()).unwrap(), MIB);
 }
+
+#[test]
+fn a_stage_takes_the_place_of_an_empty_directory_only_while_it_is_empty() {
+    let (_, volume) = new_volume(64 * MIB);
+    let publish_at = |path| {
+        let mut stage = volume.stage().unwrap();
+        stage.put("inner", New::Directory, &Metadata::default()).unwrap();
+        stage.publish_if_vacant(path, Publish::default())
+    };
+    for path in ["/", "inner"] {
+        publish_at(path).unwrap();
+        assert!(matches!(publish_at(path), Err(Error::Exists)));
+    }
+    assert_eq!(names(&volume, "inner"), ["inner"]);
+    assert_space_returns(&volume, MIB);
+}
