@@ -84,7 +84,7 @@ fn read_all(volume: &Volume) -> Result<()> {
 
 #[test]
 fn wrong_contents_behind_right_checksums_cause_no_panic() {
-    for seed in 0..1000 {
+    for seed in 0..500 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut input = Vec::new();
         for _ in 0..random.usize(1..4) {

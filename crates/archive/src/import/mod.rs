@@ -67,8 +67,9 @@ impl Import {
     }
 
     pub(crate) fn publish(&self, stage: Stage, volume: &Volume, destination: &Path) -> Result<Stale> {
-        let replace = self.check_destination(volume, destination)?;
-        Ok(stage.publish(destination, Publish { replace, read_only: self.read_only, ..Publish::default() })?)
+        self.check_destination(volume, destination)?;
+        let publish = Publish { replace: self.replace, read_only: self.read_only, ..Publish::default() };
+        Ok(stage.publish_if_vacant(destination, publish)?)
     }
 
     /// Refuses what publishing would, before any work is done, and says whether there is something to replace.

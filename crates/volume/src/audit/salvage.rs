@@ -12,6 +12,7 @@ use super::{Audit, Problem};
 use crate::error::unless_damaged;
 use crate::live::{Serials, Table};
 use crate::schema::{Family, HEADER_KEY, Header, Inode, Mark, Number, Place, marks_below};
+use crate::time::Clock;
 use crate::{Error, NAME_BYTES_MAX, Result, Volume};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -36,6 +37,7 @@ impl Volume {
     /// Copies all that can be read into `new`, which must be empty and not in use, and makes it durable.
     ///
     /// A file that has lost part of its data, or its attributes, gets `.damaged` after its name and zeros in the gaps.
+    /// A snapshot that has lost anything gets a new identity.
     /// To get past damage to the log or a short image, open this volume with [`Options::salvage`](crate::Options).
     pub fn salvage_into(&self, new: &Volume) -> Result<Salvaged> {
         let (old, store) = (self.shared.store.view(), &new.shared.store);
@@ -53,6 +55,7 @@ impl Volume {
         copier.batch.put(HEADER_KEY, Header { serial_limit }.encode());
         copier.copy_all(&audit.rescuable)?;
         let mended = mend(store, &audit.partial)?;
+        disown_snapshots(store, &audit)?;
         *serials = Serials::new(serial_limit);
         *new.shared.table.lock() = Table::new(Inode::load(&store.view(), &Place::tree(), Number::ZERO)?);
         store.sync()?;
@@ -154,6 +157,22 @@ fn mend(store: &Store, partial: &[Place]) -> Result<Audit> {
         store.write(records.repairs)?;
     }
     Err(Error::Corrupt("the salvaged copy could not be made consistent"))
+}
+
+/// Gives snapshots that have lost something new identities, so that no stream takes one for its base.
+fn disown_snapshots(store: &Store, old: &Audit) -> Result<()> {
+    let (mut batch, harmed) = (Batch::new(), BTreeSet::from_iter(old.findings.iter().map(|(place, _)| place)));
+    for marked in marks_below(&store.view(), &Place::tree()) {
+        let (place, Mark::Clone(mut mark)) = marked? else { continue };
+        let is_harmed = harmed.range::<&Place, _>(&place..).next().is_some_and(|first| place.contains(first));
+        // A snapshot of one file has been renamed if it was harmed.
+        if mark.identity.is_some() && (is_harmed || old.view.get(place.record_key()).is_ok_and(|found| found.is_none()))
+        {
+            mark.identity = Some(Clock::System.identity(0)?);
+            batch.put(place.prefix(Family::Index), Mark::Clone(mark).encode());
+        }
+    }
+    Ok(store.write(batch)?)
 }
 
 /// Renames a file that is not whole, so that no program takes it for the original.

@@ -16,6 +16,7 @@ use crate::{Error, NodeId, Result, Volume};
 pub(crate) enum InnerLinks {
     /// They stay, for those who still use the tree.
     Keep,
+    /// They go, and the caller erases the whole tree.
     Erase,
 }
 
@@ -41,6 +42,22 @@ impl Volume {
             transaction.batch.use_reserve();
             transaction.remove_checked(&slot, id, is_directory)
         })
+    }
+
+    /// Reads what removing a tree will need, while no lock is held.
+    pub(crate) fn prefetch_links(&self, id: NodeId) -> Result<()> {
+        let table = self.shared.table.lock();
+        if !table.node(id)?.inode.is_directory() {
+            return Ok(());
+        }
+        let (view, place) = (self.shared.store.view(), table.locate(id)?.place);
+        drop(table);
+        for marked in marks_below(&view, &place) {
+            if let Some((_, Mark::Link(link))) = unless_damaged(marked)? {
+                unless_damaged(view.get(Place::linked(link).record_key()))?;
+            }
+        }
+        Ok(())
     }
 
     /// Learns whether a directory is empty while no lock is held.
@@ -145,7 +162,7 @@ impl Transaction<'_> {
             if links == 0 && inner == InnerLinks::Keep {
                 continue;
             }
-            for place in &places {
+            for place in places.iter().filter(|_| inner == InnerLinks::Keep) {
                 self.batch.delete(place.record_key()).delete(place.prefix(Family::Index));
             }
             match live {

@@ -158,7 +158,8 @@ impl Volume {
     }
 
     fn remove_below(&self, slot: Slot, stamp: Option<Timestamp>) -> Result<Stale> {
-        let _held = unless_damaged(self.hold(slot.parent, &slot.name))?;
+        let held = unless_damaged(self.hold(slot.parent, &slot.name))?.flatten();
+        held.iter().try_for_each(|held| self.prefetch_links(held.id))?;
         self.transact(stamp, |transaction| {
             transaction.require_writable_directory(slot.parent)?;
             transaction.batch.use_reserve();
@@ -171,6 +172,7 @@ impl Volume {
                     transaction.batch.delete(place.record_key()).delete_prefix(place.prefix(Family::Index));
                     let any = Inode::blank(Kind::Directory, 0, Timestamp::default());
                     erase(&mut transaction.batch, &place, &any);
+                    transaction.table.directory_mut(slot.parent)?.unseen = None;
                     changed
                 }
             };

@@ -46,7 +46,8 @@ impl Volume {
         origin: Option<CloneMark>,
     ) -> Result<Stale> {
         let Some(slot) = slot else { return self.replace_root(id, displace, publish) };
-        let _replaced = self.hold(slot.parent, &slot.name)?;
+        let replaced = self.hold(slot.parent, &slot.name)?;
+        replaced.iter().try_for_each(|replaced| self.prefetch_links(replaced.id))?;
         self.transact(self.stamp(), |transaction| {
             let changed = transaction.put_in_place(id, &slot, displace)?;
             if origin.is_some() || publish.read_only {

@@ -33,6 +33,7 @@ fn sample() -> (SimDevice, Files, Vec<u8>) {
     link(&volume, "a/4/59", "a/0/link").unwrap();
     patch(&volume, "a/1/1", 100 * KIB, b"after a hole");
     volume.clone_tree("a", "b", CLONE).unwrap();
+    volume.clone_tree("a/3", "snapshot", SNAPSHOT).unwrap();
     patch(&volume, "b/2/57", 9000, b"changed");
     settle(&volume);
     let files = all_files(&volume, "/");
@@ -77,6 +78,10 @@ fn check_salvage(volume: &Volume, files: &Files) -> usize {
             Some(saved) => assert!(saved == bytes, "{path:?} was salvaged with wrong bytes"),
             None => assert!(is_named(&salvaged.lost, path) && lost_files.contains(path), "{path:?} {salvaged:?}"),
         }
+    }
+    let identity = |volume: &Volume| volume.view().tree("snapshot").ok()?.clone_info().ok()??.identity;
+    if files.keys().any(|path| path.starts_with("snapshot") && !saved.contains_key(path)) {
+        assert!(identity(&copy).is_none() || identity(&copy) != identity(volume));
     }
     copy.write_file("new", b"the copy is writable").unwrap();
     files.keys().filter(|path| saved.contains_key(*path)).count()
@@ -134,10 +139,13 @@ fn wider_damage_is_named_can_be_removed_and_spares_the_rest() {
         assert_eq!(named, lost.iter().map(|path| PathBuf::from("/").join(path)).collect(), "at {offset}");
         volume.rename_path("a", "moved").unwrap();
         volume.rename_path("moved", "a").unwrap();
-        lost.iter().for_each(|path| unlink(&volume, path.to_str().unwrap()).unwrap());
+        volume.remove_tree("snapshot").unwrap();
+        let lost_outside = lost.iter().filter(|path| !path.starts_with("snapshot"));
+        lost_outside.for_each(|path| unlink(&volume, path.to_str().unwrap()).unwrap());
         volume.write_file("new", &noise(0, 100 * KIB)).unwrap();
         volume.reclaim().unwrap();
-        assert_eq!(all_files(&volume, "/").len(), files.len() - lost.len() + 1);
+        let kept = files.keys().filter(|path| !lost.contains(*path) && !path.starts_with("snapshot"));
+        assert_eq!(all_files(&volume, "/").len(), kept.count() + 1);
         assert!(volume.check().unwrap().problems.iter().all(|problem| problem.path.is_none()), "at {offset}");
     }
     assert!(harmful > 10, "only {harmful} cases lost data");
