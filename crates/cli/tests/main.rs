@@ -9,6 +9,7 @@ mod crashes;
 mod damage;
 mod lifecycle;
 mod manual;
+mod posix;
 mod real_work;
 mod reports;
 mod space;

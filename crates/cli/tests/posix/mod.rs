@@ -1,0 +1,11 @@
+//! What ordinary programs see on a mount. `docs/semantics.md` states it in words.
+
+mod clones;
+mod differential;
+mod directories;
+mod files;
+mod operations;
+mod permissions;
+mod serving;
+mod support;
+mod threads;

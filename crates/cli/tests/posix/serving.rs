@@ -1,0 +1,55 @@
+//! What the mount costs, counted in requests and wake-ups.
+
+use std::fs;
+use std::time::Duration;
+
+use crate::common::{Mounted, Run, pandofs, shell};
+
+/// How many requests of one kind the mount has served.
+pub(super) fn requests(volume: &Mounted, kind: &str) -> u64 {
+    let statistics = pandofs!("stats", "--json", volume.directory).json();
+    let entry = statistics["requests"].as_array().unwrap().iter().find(|entry| entry["kind"] == kind).cloned();
+    entry.map_or(0, |entry| entry["count"].as_u64().unwrap())
+}
+
+#[test]
+fn an_idle_mount_never_wakes() {
+    let Some(volume) = Mounted::new() else { return };
+    shell(&volume.directory, "seq 1000 > file; pandofs sync .");
+    let tasks = format!("/proc/{}/task", volume.server().as_raw_nonzero());
+    let activity = || -> Vec<String> {
+        let tasks = fs::read_dir(&tasks).unwrap().map(|task| task.unwrap().path());
+        let statuses: String = tasks.filter_map(|task| fs::read_to_string(task.join("status")).ok()).collect();
+        statuses
+            .lines()
+            .filter(|line| line.contains("ctxt_switches") || line.starts_with("State"))
+            .map(Into::into)
+            .collect()
+    };
+    // Background work may take a while to finish, but after it comes a whole second of nothing.
+    let is_still = || {
+        let before = activity();
+        std::thread::sleep(Duration::from_millis(1100));
+        before == activity() && !before.iter().any(|line| line.contains("running"))
+    };
+    assert!((0..10).any(|_| is_still()), "{:?}", activity());
+}
+
+#[test]
+fn a_walk_needs_no_lookups_and_a_second_one_no_listings() {
+    let Some(volume) = Mounted::new() else { return };
+    shell(&volume.directory, "mkdir tree; cd tree; touch $(seq 500)");
+    volume.remount();
+    shell(&volume.directory, "du -s tree");
+    assert!(requests(&volume, "lookup") + requests(&volume, "getattr") < 30);
+    let listings = requests(&volume, "readdirplus");
+    shell(&volume.directory, "du -s tree");
+    assert_eq!(requests(&volume, "readdirplus"), listings);
+}
+
+#[test]
+fn a_large_write_arrives_in_large_requests() {
+    let Some(volume) = Mounted::new() else { return };
+    fs::write(volume.path("file"), vec![1; 16 << 20]).unwrap();
+    assert!(requests(&volume, "write") <= 17);
+}
