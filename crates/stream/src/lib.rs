@@ -1,1 +1,51 @@
-//! Sends pandofs snapshots through pipes and S3.
+//! Snapshots as streams of bytes, whole or against a base.
+//!
+//! [`send`] writes a stream and [`receive`] makes a snapshot of it in another volume. The copy keeps the identity of
+//! the original, so either can later serve as the base of a stream to the other. `docs/format-stream.md` describes the
+//! bytes.
+//!
+//! ```
+//! use std::path::Path;
+//! use pandofs_stream::{ReceiveOptions, Snapshot, receive, send};
+//! use pandofs_volume::{CloneOptions, Options, Volume};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let here = Volume::create(directory.path().join("here.img"), Options::default())?;
+//! here.create_directories("work")?;
+//! here.write_file("work/notes", b"hello")?;
+//! here.clone_tree("work", "monday", CloneOptions { read_only: true, replace: false })?;
+//!
+//! let mut stream = Vec::new();
+//! send(&Snapshot::open(&here.view(), Path::new("monday"))?, None, &mut stream)?;
+//!
+//! let there = Volume::create(directory.path().join("there.img"), Options::default())?;
+//! receive(&there, &stream[..], Path::new("monday"), ReceiveOptions::default())?;
+//! assert_eq!(there.read_file("monday/notes")?, b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod comparison;
+mod encoder;
+mod error;
+mod frame;
+mod links;
+mod receive;
+mod record;
+mod send;
+mod snapshot;
+mod sources;
+mod window;
+mod wire;
+
+use std::path::{Path, PathBuf};
+
+pub use error::{Error, Result};
+pub use frame::Frames;
+pub use receive::{ReceiveOptions, Received, receive};
+pub use send::send;
+pub use snapshot::{Snapshot, send_unchanged};
+
+/// As [`Path::join`], but the empty path, which names a tree's root, adds no slash.
+fn join(root: &Path, relative: &Path) -> PathBuf {
+    if relative.as_os_str().is_empty() { root.to_owned() } else { root.join(relative) }
+}

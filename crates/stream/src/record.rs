@@ -1,0 +1,289 @@
+//! The records inside frames: a heading, then steps that turn the base, or nothing, into the snapshot.
+//!
+//! A step acts on the current path, which a path record changes. That record holds only the difference from the path
+//! before, so the records of a directory do not depend on where it lies.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use pandofs_volume::{FILE_BYTES_MAX, Metadata, NAME_BYTES_MAX, New, Timestamp};
+
+use crate::wire::{Malformed, Reader, put_number, put_signed, put_string};
+
+const PATH: u8 = 1;
+const PUT: u8 = 2;
+const CLONE_FROM_BASE: u8 = 3;
+const CLONE_WITHIN: u8 = 4;
+const LINK: u8 = 5;
+const REMOVE: u8 = 6;
+const SET_METADATA: u8 = 7;
+const SET_SIZE: u8 = 8;
+const PUNCH: u8 = 9;
+const WRITE: u8 = 10;
+
+/// No volume takes a longer path, and without a limit a stream could grow one for ever.
+const PATH_BYTES_MAX: usize = 1 << 20;
+const TARGET_BYTES_MAX: usize = 4095;
+
+/// The start of the first frame.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Heading {
+    pub(crate) identity: u128,
+    /// The identity of the base, and the sender's path to it, which serves only to name it when it is missing.
+    pub(crate) base: Option<(u128, PathBuf)>,
+}
+
+impl Heading {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.identity.to_le_bytes());
+        out.push(self.base.is_some().into());
+        if let Some((identity, path)) = &self.base {
+            out.extend_from_slice(&identity.to_le_bytes());
+            put_string(out, bytes_of(path));
+        }
+    }
+
+    pub(crate) fn decode(reader: &mut Reader) -> Result<Heading, Malformed> {
+        let identity = u128::from_le_bytes(reader.array()?);
+        let base = match reader.byte()? {
+            0 => None,
+            1 => Some((u128::from_le_bytes(reader.array()?), OsStr::from_bytes(reader.string()?).into())),
+            _ => return Err("the heading is malformed"),
+        };
+        Ok(Heading { identity, base })
+    }
+}
+
+/// Where a clone comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Base,
+    /// The tree being received, as the steps so far have left it.
+    Within,
+}
+
+/// One change to the current path. Paths in a step are relative to the root of a tree, and never lead out of it.
+pub(crate) enum Step<'a> {
+    /// Replaces what is there. A directory put over a directory keeps its entries.
+    Put(New<'a>, Metadata),
+    Clone(Side, &'a Path),
+    Link(&'a Path),
+    Remove,
+    SetMetadata(Metadata),
+    SetSize(u64),
+    Punch(Range<u64>),
+    Write(u64, &'a [u8]),
+}
+
+impl Step<'_> {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Step::Put(new, metadata) => {
+                out.push(PUT);
+                put_new(out, new);
+                put_metadata(out, metadata);
+            }
+            Step::Clone(side, source) => {
+                out.push(if *side == Side::Base { CLONE_FROM_BASE } else { CLONE_WITHIN });
+                put_string(out, bytes_of(source));
+            }
+            Step::Link(existing) => {
+                out.push(LINK);
+                put_string(out, bytes_of(existing));
+            }
+            Step::Remove => out.push(REMOVE),
+            Step::SetMetadata(metadata) => {
+                out.push(SET_METADATA);
+                put_metadata(out, metadata);
+            }
+            Step::SetSize(size_bytes) => {
+                out.push(SET_SIZE);
+                put_number(out, *size_bytes);
+            }
+            Step::Punch(bytes) => {
+                out.push(PUNCH);
+                put_number(out, bytes.start);
+                put_number(out, bytes.end - bytes.start);
+            }
+            Step::Write(offset, data) => {
+                out.push(WRITE);
+                put_number(out, *offset);
+                put_string(out, data);
+            }
+        }
+    }
+}
+
+/// Reads the next step, and moves `current` to its path. Returns `None` at the end of the frame.
+pub(crate) fn next_step<'a>(reader: &mut Reader<'a>, current: &mut PathBuf) -> Result<Option<Step<'a>>, Malformed> {
+    while !reader.is_empty() {
+        return Ok(Some(match reader.byte()? {
+            PATH => {
+                change_path(reader, current)?;
+                continue;
+            }
+            PUT => Step::Put(new(reader)?, metadata(reader)?),
+            CLONE_FROM_BASE => Step::Clone(Side::Base, path(reader)?),
+            CLONE_WITHIN => Step::Clone(Side::Within, path(reader)?),
+            LINK => Step::Link(path(reader)?),
+            REMOVE => Step::Remove,
+            SET_METADATA => Step::SetMetadata(metadata(reader)?),
+            SET_SIZE => Step::SetSize(file_range(0, reader.number()?)?.end),
+            PUNCH => Step::Punch(file_range(reader.number()?, reader.number()?)?),
+            WRITE => {
+                let (offset, data) = (reader.number()?, reader.string()?);
+                Step::Write(file_range(offset, data.len() as u64)?.start, data)
+            }
+            _ => return Err("a record is of an unknown kind"),
+        }));
+    }
+    Ok(None)
+}
+
+/// Writes the record that moves the current path: how many names to drop from its end, and what to add.
+pub(crate) fn put_path_change(out: &mut Vec<u8>, from: &Path, to: &Path) {
+    let shared = from.iter().zip(to).take_while(|(from, to)| from == to).count();
+    let mut added = to.iter();
+    added.by_ref().take(shared).for_each(drop);
+    out.push(PATH);
+    put_number(out, (from.iter().count() - shared) as u64);
+    put_string(out, bytes_of(added.as_path()));
+}
+
+fn change_path(reader: &mut Reader, current: &mut PathBuf) -> Result<(), Malformed> {
+    for _ in 0..reader.number::<u32>()? {
+        if !current.pop() {
+            return Err("a path leads out of the tree");
+        }
+    }
+    current.extend(path(reader)?);
+    if current.as_os_str().len() > PATH_BYTES_MAX { Err("a path is too long") } else { Ok(()) }
+}
+
+fn path<'a>(reader: &mut Reader<'a>) -> Result<&'a Path, Malformed> {
+    let path = reader.string()?;
+    let is_name = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && name.len() <= NAME_BYTES_MAX;
+    if path.is_empty() || (!path.contains(&0) && path.split(|&byte| byte == b'/').all(is_name)) {
+        Ok(Path::new(OsStr::from_bytes(path)))
+    } else {
+        Err("a path leads out of the tree, or holds a name that no file can have")
+    }
+}
+
+fn bytes_of(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+fn file_range(offset: u64, length_bytes: u64) -> Result<Range<u64>, Malformed> {
+    let end = offset.checked_add(length_bytes).filter(|&end| end <= FILE_BYTES_MAX);
+    Ok(offset..end.ok_or("an offset is past the end of the largest file")?)
+}
+
+fn put_new(out: &mut Vec<u8>, new: &New) {
+    match *new {
+        New::File => out.push(b'f'),
+        New::Directory => out.push(b'd'),
+        New::Fifo => out.push(b'p'),
+        New::Socket => out.push(b's'),
+        New::Symlink(target) => {
+            out.push(b'l');
+            put_string(out, target.as_bytes());
+        }
+        New::CharDevice(device) => {
+            out.push(b'c');
+            put_number(out, device);
+        }
+        New::BlockDevice(device) => {
+            out.push(b'b');
+            put_number(out, device);
+        }
+    }
+}
+
+fn new<'a>(reader: &mut Reader<'a>) -> Result<New<'a>, Malformed> {
+    Ok(match reader.byte()? {
+        b'f' => New::File,
+        b'd' => New::Directory,
+        b'p' => New::Fifo,
+        b's' => New::Socket,
+        b'c' => New::CharDevice(reader.number()?),
+        b'b' => New::BlockDevice(reader.number()?),
+        b'l' => match reader.string()? {
+            target if target.len() > TARGET_BYTES_MAX || target.contains(&0) => return Err("a symlink is malformed"),
+            target => New::Symlink(OsStr::from_bytes(target)),
+        },
+        _ => return Err("an entry is of an unknown kind"),
+    })
+}
+
+fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
+    put_number(out, metadata.mode);
+    put_number(out, metadata.uid);
+    put_number(out, metadata.gid);
+    for time in [metadata.accessed, metadata.modified] {
+        put_signed(out, time.seconds);
+        put_number(out, time.nanoseconds);
+    }
+    put_number(out, metadata.xattrs.len() as u64);
+    for (name, value) in &metadata.xattrs {
+        put_string(out, name.as_bytes());
+        put_string(out, value);
+    }
+}
+
+fn metadata(reader: &mut Reader) -> Result<Metadata, Malformed> {
+    let (mode, uid, gid) = (reader.number()?, reader.number()?, reader.number()?);
+    let (accessed, modified) = (timestamp(reader)?, timestamp(reader)?);
+    if mode > 0o7777 {
+        return Err("a mode is out of range");
+    }
+    let mut metadata = Metadata { mode, uid, gid, accessed, modified, ..Metadata::default() };
+    for _ in 0..reader.number::<u16>()? {
+        let name = OsStr::from_bytes(reader.string()?);
+        let in_order = name > metadata.xattrs.last().map_or(OsStr::new(""), |(last, _)| last);
+        if !in_order || name.len() > NAME_BYTES_MAX || name.as_bytes().contains(&0) {
+            return Err("an extended attribute is malformed or out of order");
+        }
+        metadata.xattrs.push((name.to_owned(), reader.string()?.to_vec()));
+    }
+    Ok(metadata)
+}
+
+fn timestamp(reader: &mut Reader) -> Result<Timestamp, Malformed> {
+    let time = Timestamp { seconds: reader.signed()?, nanoseconds: reader.number()? };
+    if time.nanoseconds < 1_000_000_000 { Ok(time) } else { Err("a time is out of range") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moved(from: &str, record: &[u8]) -> Result<PathBuf, Malformed> {
+        let mut current = PathBuf::from(from);
+        next_step(&mut Reader(record), &mut current).map(|_| current)
+    }
+
+    #[test]
+    fn a_path_record_leads_from_any_path_to_any_other() {
+        let paths = ["", "a", "a/b", "a/b/c", "a/bc", "d/b"];
+        for (from, to) in paths.iter().flat_map(|from| paths.map(|to| (from, to))) {
+            let mut record = Vec::new();
+            put_path_change(&mut record, Path::new(from), Path::new(to));
+            assert_eq!(moved(from, &record).unwrap().as_os_str(), to);
+        }
+    }
+
+    #[test]
+    fn no_path_leads_out_of_the_tree() {
+        assert!(moved("a/b", &[PATH, 3, 0]).is_err());
+        for path in ["..", "a/../..", "/a", "a/", "a//b", ".", "a\0b", &"n".repeat(256)] {
+            for start in [&[PATH, 0][..], &[LINK], &[CLONE_FROM_BASE], &[CLONE_WITHIN]] {
+                let mut record = start.to_vec();
+                put_string(&mut record, path.as_bytes());
+                assert!(moved("a", &record).is_err(), "{path}");
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Decides the steps of a stream, in the order of a walk through the snapshot.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use pandofs_volume::{Contents, Entry, Kind, Metadata, New, Tree, Walk};
+
+use crate::comparison::{Comparison, Pair};
+use crate::encoder::Encoder;
+use crate::error::At;
+use crate::links::Links;
+use crate::record::{Heading, Side, Step};
+use crate::sources::{Source, Sources};
+use crate::{Result, Snapshot, join};
+
+/// Writes the stream of `snapshot` to `output` and returns its length in bytes.
+///
+/// With a `base`, which must come from the same view, the stream holds only the differences, and the time taken follows
+/// them too if the two are related. Equal arguments give equal bytes. After an error the output reads as a cut stream.
+pub fn send(snapshot: &Snapshot, base: Option<&Snapshot>, output: impl Write) -> Result<u64> {
+    let heading =
+        Heading { identity: snapshot.identity(), base: base.map(|base| (base.identity(), base.path.clone())) };
+    let sender = Sender {
+        encoder: Encoder::new(output, &heading),
+        snapshot: snapshot.tree.clone(),
+        sources: Sources::new(snapshot, base).at(&snapshot.path)?,
+        links: Links::of(&snapshot.tree).at(&snapshot.path)?,
+        kept: HashMap::new(),
+    };
+    sender.run(base).map_err(|error| error.below(&snapshot.path))
+}
+
+struct Sender<W> {
+    encoder: Encoder<W>,
+    snapshot: Tree,
+    sources: Sources,
+    links: Links,
+    /// For a linked file of the snapshot that took over a linked file of a source: the root of that comparison, and the
+    /// file's number there. Names that it had there need no step.
+    kept: HashMap<usize, (PathBuf, usize)>,
+}
+
+/// A subtree being sent. Either kind hands parts of itself to the other, so they form a stack.
+enum Task {
+    /// The receiver has nothing at this path.
+    Add(PathBuf, Box<Walk>),
+    /// The receiver has a clone of the source at this path.
+    Compare(Box<Comparison>),
+}
+
+enum Next {
+    Continue,
+    Descend(Task),
+    Return,
+}
+
+impl<W: Write> Sender<W> {
+    fn run(mut self, base: Option<&Snapshot>) -> Result<u64> {
+        let root = Path::new("");
+        let mut tasks = vec![match base {
+            Some(base) => {
+                self.compare(Source { side: Side::Base, path: root.into(), tree: base.tree.clone() }, root)?
+            }
+            None => self.add(root)?,
+        }];
+        while let Some(task) = tasks.last_mut() {
+            let next = match task {
+                Task::Add(root, walk) => self.add_next(root, walk)?,
+                Task::Compare(comparison) => self.compare_next(comparison)?,
+            };
+            match next {
+                Next::Continue => {}
+                Next::Descend(task) => tasks.push(task),
+                Next::Return => drop(tasks.pop()),
+            }
+        }
+        self.encoder.finish()
+    }
+
+    fn add(&self, path: &Path) -> Result<Task> {
+        Ok(Task::Add(path.to_owned(), Box::new(self.snapshot.subtree(path).at(path)?.walk())))
+    }
+
+    fn compare(&mut self, source: Source, path: &Path) -> Result<Task> {
+        let after = self.snapshot.subtree(path).at(path)?;
+        self.sources.comparing(&source, &after);
+        Ok(Task::Compare(Box::new(Comparison::new(source, after, path.to_owned(), &self.links).at(path)?)))
+    }
+
+    /// Has the receiver clone `source` to `path`, which leaves only their differences to send.
+    fn graft(&mut self, source: Source, path: &Path) -> Result<Next> {
+        self.encoder.step(path, Step::Clone(source.side, &source.path))?;
+        self.compare(source, path).map(Next::Descend)
+    }
+
+    fn find_source(&mut self, path: &Path, entry: &Entry) -> Option<Source> {
+        let other_names = self.links.file(path).map_or(&[][..], |file| self.links.names(file));
+        let source = self.sources.find(path, entry, other_names);
+        self.sources.sending(path, entry);
+        source
+    }
+
+    /// If `path` is a later name of a linked file, returns the file and its first name.
+    fn first_name(&self, path: &Path) -> Option<(usize, PathBuf)> {
+        let file = self.links.file(path)?;
+        self.links.names(file).first().filter(|first| *first != path).map(|first| (file, first.clone()))
+    }
+
+    fn add_next(&mut self, root: &Path, walk: &mut Walk) -> Result<Next> {
+        let Some(entry) = walk.next().transpose().at(root)? else { return Ok(Next::Return) };
+        let path = join(root, &entry.path);
+        if let Some((_, first)) = self.first_name(&path) {
+            self.encoder.step(&path, Step::Link(&first))?;
+        } else if let Some(source) = self.find_source(&path, &entry) {
+            walk.skip_children();
+            return self.graft(source, &path);
+        } else {
+            self.encoder.step(&path, Step::Put(new(&entry), Metadata::from(&entry)))?;
+            let size_bytes = entry.attributes.size_bytes;
+            if entry.attributes.kind == Kind::File && size_bytes > 0 {
+                let end = self.send_data(&path, walk.contents().at(&path)?, None)?;
+                if end < size_bytes {
+                    self.encoder.step(&path, Step::SetSize(size_bytes))?;
+                }
+            }
+        }
+        Ok(Next::Continue)
+    }
+
+    fn compare_next(&mut self, comparison: &mut Comparison) -> Result<Next> {
+        let Some(pair) = comparison.next().at(&comparison.root)? else { return Ok(Next::Return) };
+        let path = join(&comparison.root, &pair.path);
+        let Some(after) = &pair.after else {
+            comparison.skip_children_of(&pair);
+            self.encoder.step(&path, Step::Remove)?;
+            return Ok(Next::Continue);
+        };
+        let was_linked = comparison.linked_file(&pair.path).map(|file| (comparison.root.clone(), file));
+        if let Some((file, first)) = self.first_name(&path) {
+            comparison.skip_children_of(&pair);
+            if was_linked.is_none() || self.kept.get(&file) != was_linked.as_ref() {
+                self.encoder.step(&path, Step::Link(&first))?;
+            }
+            return Ok(Next::Continue);
+        }
+        let Some(before) = pair.before.as_ref().filter(|before| new(before) == new(after)) else {
+            comparison.skip_children_of(&pair);
+            return self.add(&path).map(Next::Descend);
+        };
+
+        // Another entry may have been renamed or cloned over this one. At the root, that has been looked into already.
+        let replaced = before.lineage() != after.lineage() || self.sources.is_new_clone(&path);
+        if replaced && !pair.path.as_os_str().is_empty() {
+            if let Some(source) = self.find_source(&path, after) {
+                comparison.skip_children_of(&pair);
+                return self.graft(source, &path);
+            }
+        } else {
+            self.sources.sending(&path, after);
+        }
+        if !comparison.take(&pair.path) {
+            // A clone of one name has no other names, so this cuts the link.
+            self.encoder
+                .step(&path, Step::Clone(comparison.source.side, &join(&comparison.source.path, &pair.path)))?;
+        } else if let (Some(file), Some(was_linked)) = (self.links.file(&path), was_linked) {
+            self.kept.insert(file, was_linked);
+        }
+        self.update(&path, &comparison.after, before, after, &pair)?;
+        Ok(Next::Continue)
+    }
+
+    /// Sends what differs between two entries of one kind.
+    fn update(&mut self, path: &Path, tree: &Tree, before: &Entry, after: &Entry, pair: &Pair) -> Result<()> {
+        if after.attributes.kind == Kind::File {
+            if before.attributes.size_bytes != after.attributes.size_bytes {
+                self.encoder.step(path, Step::SetSize(after.attributes.size_bytes))?;
+            }
+            for bytes in &pair.data {
+                self.send_data(path, tree.contents(after, bytes.clone()).at(path)?, Some(bytes.clone()))?;
+            }
+        }
+        let travelling = |entry: &Entry| {
+            let attributes = entry.attributes;
+            (attributes.mode, attributes.uid, attributes.gid, attributes.accessed, attributes.modified)
+        };
+        if travelling(before) != travelling(after) || before.xattrs != after.xattrs {
+            self.encoder.step(path, Step::SetMetadata(Metadata::from(after)))?;
+        }
+        Ok(())
+    }
+
+    /// Sends `contents` and returns where they end. Holes are punched if they replace `old` bytes.
+    fn send_data(&mut self, path: &Path, mut contents: Contents, old: Option<Range<u64>>) -> Result<u64> {
+        let mut end = old.as_ref().map_or(0, |old| old.start);
+        while let Some((offset, data)) = contents.next_chunk().at(path)? {
+            if old.is_some() && offset > end {
+                self.encoder.step(path, Step::Punch(end..offset))?;
+            }
+            self.encoder.write(path, offset, data)?;
+            end = offset + data.len() as u64;
+        }
+        if let Some(old) = old.filter(|old| old.end > end) {
+            self.encoder.step(path, Step::Punch(end..old.end))?;
+        }
+        Ok(end)
+    }
+}
+
+/// What cannot be changed in place: the kind, and the target or device number.
+fn new(entry: &Entry) -> New<'_> {
+    match entry.attributes.kind {
+        Kind::File => New::File,
+        Kind::Directory => New::Directory,
+        Kind::Symlink => New::Symlink(entry.target.as_deref().unwrap_or_default()),
+        Kind::Fifo => New::Fifo,
+        Kind::Socket => New::Socket,
+        Kind::CharDevice => New::CharDevice(entry.attributes.device),
+        Kind::BlockDevice => New::BlockDevice(entry.attributes.device),
+    }
+}

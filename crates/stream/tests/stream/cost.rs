@@ -1,0 +1,127 @@
+//! What a stream costs in bytes, reads and space.
+
+use std::collections::HashSet;
+
+use pandofs_stream::Frames;
+
+use super::*;
+
+/// Fills `directory` with 50 files that do not compress, a megabyte in all.
+fn fill(volume: &Volume, directory: &str, seed: u64) {
+    volume.create_directories(format!("{directory}/sub")).unwrap();
+    for index in 0..50 {
+        let path = format!("{directory}/{}{index}", if index % 2 == 0 { "sub/" } else { "" });
+        volume.write_file(path, &noise(seed * 100 + index, 20_000)).unwrap();
+    }
+}
+
+fn clone(volume: &Volume, source: &str, destination: &str) {
+    volume.clone_tree(source, destination, CloneOptions { read_only: false, replace: true }).unwrap();
+}
+
+/// The length of the incremental stream after `change` to the directories `work/a` and `work/m`.
+fn cost_of(change: impl FnOnce(&Volume)) -> usize {
+    let (here, there) = (volume(), volume());
+    fill(&here, "work/a", 1);
+    fill(&here, "work/m", 2);
+    snapshot(&here, "one");
+    transfer(&here, &there, "one", None);
+    change(&here);
+    snapshot(&here, "two");
+    transfer(&here, &there, "two", Some("one"))
+}
+
+#[test]
+fn a_small_change_to_a_large_file_costs_little() {
+    let device = SimDevice::new(1 << 30, 0);
+    let (here, there) = (Volume::create_on(device.clone(), Options::default()).unwrap(), volume());
+    fill(&here, "work", 1);
+    here.write_file("work/large", &noise(0, 64 << 20)).unwrap();
+    snapshot(&here, "one");
+    transfer(&here, &there, "one", None);
+    write_at(&here, "work/large", 40_000_000, &[7; 16]);
+    here.remove_tree("work/1").unwrap();
+    here.write_file("work/added", b"new").unwrap();
+    snapshot(&here, "two");
+    there.reclaim().unwrap();
+    let used_bytes = there.space().used_bytes;
+
+    assert!(transfer(&here, &there, "two", Some("one")) < 512);
+    there.reclaim().unwrap();
+    assert!(there.space().used_bytes < used_bytes + (2 << 20), "the two snapshots share their space");
+
+    here.close().unwrap();
+    drop(here);
+    let cold = Volume::open_on(device.clone(), Options::default().read_only(true)).unwrap();
+    let before = device.counts().read_bytes;
+    send(&cold, "two", Some("one"));
+    let read_bytes = device.counts().read_bytes - before;
+    assert!(read_bytes < 12 << 20, "read {read_bytes} bytes");
+}
+
+#[test]
+fn what_is_renamed_is_not_sent_again() {
+    let changes: [&[(&str, &str)]; 5] = [
+        &[("work/a", "work/z")],
+        &[("work/m", "work/0"), ("work/0/sub", "work/sub"), ("work/0/1", "work/0/renamed")],
+        &[("work/a", "work/t"), ("work/m", "work/a"), ("work/t", "work/m")],
+        &[("work/a", "work/t"), ("work/t/sub", "work/a"), ("work/t", "work/a/t")],
+        &[("work/m/1", "work/a/1")],
+    ];
+    for renames in changes {
+        let cost = cost_of(|volume| renames.iter().for_each(|(from, to)| volume.rename_path(from, to).unwrap()));
+        assert!(cost < 1024, "{renames:?} took {cost} bytes");
+    }
+    let rescued = cost_of(|volume| {
+        volume.create_directories("work/new").unwrap();
+        volume.rename_path("work/m/sub", "work/new/sub").unwrap();
+        volume.remove_tree("work/m").unwrap();
+    });
+    assert!(rescued < 1024);
+}
+
+#[test]
+fn what_is_cloned_or_linked_is_not_sent_again() {
+    let cloned = cost_of(|volume| {
+        clone(volume, "work/m", "work/b");
+        write_at(volume, "work/b/1", 5, b"changed");
+        clone(volume, "work/m", "work/a");
+        clone(volume, "work/m/sub", "work/c");
+        volume.link(node(volume, "work/m/3"), node(volume, "work"), "0").unwrap();
+    });
+    assert!(cloned < 1024, "{cloned}");
+    let new_and_cloned = cost_of(|volume| {
+        fill(volume, "work/new", 3);
+        clone(volume, "work/new", "work/b");
+        clone(volume, "work/new", "work/z");
+    });
+    assert!(new_and_cloned < 1_100_000, "{new_and_cloned}");
+}
+
+#[test]
+fn a_whole_stream_holds_cloned_directories_once() {
+    let here = volume();
+    fill(&here, "work/m", 1);
+    clone(&here, "work/m", "work/a");
+    clone(&here, "work/m", "work/m/inside");
+    write_at(&here, "work/a/1", 0, b"changed");
+    snapshot(&here, "one");
+    let length = transfer(&here, &volume(), "one", None);
+    assert!(length < 1_100_000, "{length}");
+}
+
+#[test]
+fn whole_streams_of_similar_trees_share_most_frames() {
+    let here = volume();
+    (0..30).for_each(|index| fill(&here, &format!("work/{index}"), index));
+    snapshot(&here, "one");
+    here.write_file("work/0/added", &noise(0, 300_000)).unwrap();
+    snapshot(&here, "two");
+    let frames = |name| {
+        let stream = send(&here, name, None);
+        let mut frames = Frames::new(&stream[..]);
+        std::iter::from_fn(|| frames.next_bytes().unwrap()).collect::<HashSet<_>>()
+    };
+    let (one, two) = (frames("one"), frames("two"));
+    assert!(two.len() >= 8 && two.difference(&one).count() <= 4, "{} of {}", two.difference(&one).count(), two.len());
+}
