@@ -4,6 +4,7 @@ mod common;
 
 mod aging;
 mod archives;
+mod backups;
 mod bad_input;
 mod crashes;
 mod damage;

@@ -1,6 +1,7 @@
 //! The commands, one to a module. Each has `Arguments`, `run`, and the operations that it needs.
 
 mod age;
+mod bucket;
 pub(crate) mod check;
 mod clone;
 mod completions;
@@ -14,9 +15,13 @@ mod list;
 mod manual;
 pub(crate) mod mkfs;
 pub(crate) mod mount;
+mod pull;
+mod push;
+mod receive;
 mod rm;
 mod salvage;
 mod scrub;
+mod send;
 mod stats;
 pub(crate) mod sync;
 pub(crate) mod unmount;
@@ -36,7 +41,11 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<import::Import>(),
     register::<info::Describe>(),
     register::<list::ListClones>(),
+    register::<pull::PreparePull>(),
+    register::<push::Survey>(),
+    register::<receive::ReceiveSnapshot>(),
     register::<rm::Remove>(),
+    register::<send::SendSnapshot>(),
     register::<stats::Sample>(),
     register::<sync::MakeDurable>(),
 ];
@@ -75,6 +84,11 @@ pub(crate) enum CommandLine {
     Grow(grow::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
+    Send(send::Arguments),
+    Receive(receive::Arguments),
+    Push(push::Arguments),
+    Pull(pull::Arguments),
+    Bucket(bucket::Arguments),
     Age(age::Arguments),
     Completions(completions::Arguments),
     Manual(manual::Arguments),
@@ -100,6 +114,11 @@ impl CommandLine {
             Self::Grow(arguments) => grow::run(arguments),
             Self::Import(arguments) => import::run(arguments),
             Self::Export(arguments) => export::run(arguments),
+            Self::Send(arguments) => send::run(arguments),
+            Self::Receive(arguments) => receive::run(arguments),
+            Self::Push(arguments) => push::run(arguments),
+            Self::Pull(arguments) => pull::run(arguments),
+            Self::Bucket(arguments) => bucket::run(arguments),
             Self::Age(arguments) => age::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
             Self::Manual(arguments) => manual::run(arguments),

@@ -1,0 +1,94 @@
+//! `pandofs push`.
+
+use std::path::PathBuf;
+
+use pandofs_bucket::{Location, Outgoing, PushOptions};
+use pandofs_volume::Access;
+use serde::{Deserialize, Serialize};
+
+use super::bucket::StoreArguments;
+use super::send::{Base, SendSnapshot, open_snapshot, stream_failure};
+use crate::failure::{About, Failure, Result};
+use crate::operation::{Context, Operation};
+use crate::place::{Address, Place};
+use crate::progress::{Meter, Progress};
+
+const EXAMPLES: &str = "\
+Examples:
+  pandofs push work/monday s3://backups/monday
+  pandofs push --replace work/prepared s3://ci/toolchain/latest";
+
+/// Store a snapshot in an S3 bucket, uploading only what the bucket lacks
+///
+/// The snapshot appears only when all of it is there. Run an interrupted push again to go on with it.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// Build on this snapshot if the bucket has it [default: the closest relative that it has]
+    #[arg(long, value_name = "SNAPSHOT")]
+    base: Option<PathBuf>,
+    /// Take NAME from another snapshot
+    #[arg(long)]
+    replace: bool,
+    /// Upload everything, building on nothing in the bucket; this mends damaged objects
+    #[arg(long, conflicts_with = "base")]
+    whole: bool,
+    /// A snapshot, as `pandofs clone --read-only` makes
+    snapshot: PathBuf,
+    /// The bucket, and the snapshot's name in it
+    #[arg(value_name = "s3://BUCKET/NAME")]
+    location: Location,
+    #[command(flatten)]
+    store: StoreArguments,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let place = Place::existing(&arguments.snapshot)?;
+    let base = arguments.base.as_deref().map(Place::existing).transpose()?;
+    base.iter().try_for_each(|base| place.same_volume(base))?;
+    let location = &arguments.location;
+    let bucket = arguments.store.open(location)?;
+    let connection = place.connect(Access::Read)?;
+    let survey = Survey { snapshot: place.address(), base: base.as_ref().map(Place::address) };
+    let Surveyed { identity, weight_bytes, bases } = connection.call(&survey)?;
+
+    let meter = Meter::bytes("Pushing");
+    let options = PushOptions { replace: arguments.replace, whole: arguments.whole };
+    let pushed = bucket.push(&location.name, &Outgoing { identity, weight_bytes, bases }, options, |base, upload| {
+        let send = SendSnapshot { snapshot: place.address(), base: base.map(Base::Identity) };
+        let (sent, ()) = connection.stream(&send, &Progress::default(), |_, stream| {
+            upload.read_from(stream, |bytes| meter.add(bytes)).about(location)
+        })?;
+        if sent == identity { Ok(()) } else { Err(Failure::new("replaced just now").advice("try again").about(&place)) }
+    });
+    pushed.about(location)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Survey {
+    snapshot: Address,
+    base: Option<Address>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Surveyed {
+    identity: u128,
+    weight_bytes: u64,
+    bases: Vec<u128>,
+}
+
+impl Operation for Survey {
+    const NAME: &str = "survey";
+    type Report = Surveyed;
+
+    fn run(self, context: &mut Context) -> Result<Surveyed> {
+        let view = context.volume.view();
+        let (snapshot, path) = open_snapshot(context, &view, &self.snapshot)?;
+        let failure = |error| stream_failure(error, &path, &self.snapshot);
+        let bases = match &self.base {
+            Some(base) => vec![open_snapshot(context, &view, base)?.0.identity()],
+            None => snapshot.relatives().map_err(failure)?,
+        };
+        Ok(Surveyed { identity: snapshot.identity(), weight_bytes: snapshot.weight_bytes().map_err(failure)?, bases })
+    }
+}

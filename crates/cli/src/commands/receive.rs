@@ -1,0 +1,74 @@
+//! `pandofs receive`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use pandofs_stream::{Error as StreamError, ReceiveOptions};
+use pandofs_volume::{Access, Error as VolumeError};
+use serde::{Deserialize, Serialize};
+
+use super::send::{relay, stream_failure, unbuffered};
+use crate::failure::{Failure, Result};
+use crate::operation::{Context, Operation};
+use crate::place::{Address, Place};
+use crate::progress::{Meter, Progress};
+
+const EXAMPLES: &str = "\
+Examples:
+  pandofs receive work/monday < monday.stream
+  cat monday.stream tuesday.stream | pandofs receive backup.img:/tuesday";
+
+pub(super) const REPLACE_ADVICE: &str = "choose another name, or add --replace";
+
+/// Make a snapshot from the stream on standard input
+///
+/// The snapshot appears only when all of it has arrived. The base of an incremental stream is found by its identity,
+/// under any name. Of several streams in a row, each based on the one before, only the last snapshot is kept.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// Swap out an existing TREE atomically
+    #[arg(long)]
+    replace: bool,
+    /// The name of the new snapshot
+    tree: PathBuf,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let tree = Place::entry(&arguments.tree)?;
+    if io::stdin().is_terminal() {
+        return Err(Failure::usage("standard input is a terminal").advice("redirect it from a stream"));
+    }
+    let mut stdin = unbuffered(io::stdin())?;
+    let connection = tree.connect(Access::Write)?;
+    let receive = ReceiveSnapshot { tree: tree.address(), replace: arguments.replace, identity: None };
+    let meter = Meter::bytes("Receiving");
+    connection.stream(&receive, &Progress::default(), |input, _| {
+        relay(&mut stdin, input, &meter, |error| Failure::from(error).about("standard input"), Failure::from)
+    })?;
+    connection.close()
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ReceiveSnapshot {
+    pub(super) tree: Address,
+    pub(super) replace: bool,
+    pub(super) identity: Option<u128>,
+}
+
+impl Operation for ReceiveSnapshot {
+    const NAME: &str = "receive";
+    type Report = ();
+
+    fn run(self, context: &mut Context) -> Result<()> {
+        let path = context.path(&self.tree)?;
+        let options = ReceiveOptions { replace: self.replace, identity: self.identity };
+        match pandofs_stream::receive(context.volume, &mut context.input, &path, options) {
+            Ok(received) => context.commit(received.stale),
+            Err(error @ StreamError::Volume { cause: VolumeError::Exists, .. }) => {
+                Err(stream_failure(error, &path, &self.tree).advice(REPLACE_ADVICE))
+            }
+            Err(error) => Err(stream_failure(error, &path, &self.tree)),
+        }
+    }
+}

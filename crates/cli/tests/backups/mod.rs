@@ -1,0 +1,52 @@
+//! `send`, `receive`, `push`, `pull` and `bucket`.
+
+mod faults;
+mod pipes;
+mod proxy;
+mod server;
+mod store;
+
+use std::path::Path;
+
+use pandofs_volume::{CloneOptions, Options, Privileges, Volume};
+
+use crate::common::*;
+
+/// Changes the tree `work` in an image, and takes a snapshot of it.
+fn snapshot(image: &Image, name: &str, change: impl FnOnce(&Volume)) {
+    let volume = Volume::open(&image.path, Options::default()).unwrap();
+    volume.create_directories("work").unwrap();
+    change(&volume);
+    volume.clone_tree("work", name, CloneOptions { read_only: true, replace: false }).unwrap();
+    volume.close().unwrap();
+}
+
+/// An image with the snapshot `one`, which holds `work/large` and does not compress.
+fn image_of(size_bytes: usize) -> Image {
+    let image = Image::new();
+    snapshot(&image, "one", |volume| volume.write_file("work/large", &random_bytes(1, size_bytes)).unwrap());
+    image
+}
+
+fn overwrite(volume: &Volume, offset: usize, data: &[u8]) {
+    volume.write(volume.resolve("work/large").unwrap().node(), offset as u64, data, Privileges::Keep).unwrap();
+}
+
+/// Compares the snapshots of one name, each a directory of files, in two images.
+#[track_caller]
+fn assert_same(first: &Image, second: &Image, name: &str) {
+    let files = |image: &Image| {
+        let volume = Volume::open(&image.path, Options::default().read_only(true)).unwrap();
+        let entries = volume.read_directory(name).unwrap().into_iter();
+        let read = |file| volume.read_file(Path::new(name).join(file)).unwrap();
+        entries.map(|(file, attributes)| (read(file.clone()), attributes.modified, file)).collect::<Vec<_>>()
+    };
+    assert!(files(first) == files(second), "{name} differs");
+}
+
+#[track_caller]
+fn assert_empty(image: &Image) {
+    assert_eq!(pandofs!("list", "--json", &image.path).json()["clones"], serde_json::json!([]));
+    assert!(image.used_bytes() < Image::new().used_bytes() + (2 << 20));
+    image.check();
+}
