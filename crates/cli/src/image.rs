@@ -2,7 +2,7 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -32,14 +32,13 @@ pub(crate) fn create(image: &Path, options: &Options) -> Result<Volume> {
         metadata => Some(metadata.about(shown(image))?),
     };
     existing.iter().try_for_each(require_image).about(shown(image))?;
-    let created = once_released(image, || Volume::create(image, options.clone()));
-    if created.is_err() && existing.is_none() {
-        // Through a dangling symlink it is the target that was made. Anything with data belongs to a rival command.
-        if let Some(made) = image.canonicalize().ok().filter(|made| fs::metadata(made).is_ok_and(|it| it.size() == 0)) {
-            let _ = fs::remove_file(made);
+    let undo = |error: &Error| {
+        // A file that is in use or holds data was made by a rival command. Through a symlink, the target was made.
+        if existing.is_none() && !matches!(error, Error::Store(StoreError::InUse | StoreError::NotEmpty)) {
+            let _ = image.canonicalize().and_then(fs::remove_file);
         }
-    }
-    created
+    };
+    once_released(image, || Volume::create(image, options.clone()).inspect_err(undo))
 }
 
 fn require_image(metadata: &Metadata) -> Result<()> {

@@ -138,6 +138,14 @@ fn sizes_that_cannot_work_leave_nothing_behind() {
 }
 
 #[test]
+fn mkfs_on_a_full_host_leaves_nothing_behind() {
+    let script = "mkdir host; mount -t tmpfs -o size=1M none host; pandofs mkfs host/image 2>&1 || ls -a host";
+    let Some(output) = isolated(script) else { return };
+    assert_mentions(&output, &["host/image: ", "space", "room"]);
+    assert!(output.ends_with("\n.\n..\n"), "{output}");
+}
+
+#[test]
 fn wrong_usage_has_status_two() {
     let image = Image::new();
     let new = image.outside("new");

@@ -106,11 +106,13 @@ fn soak_sqlite_in_both_journal_modes() {
             sqlite3 $mode.db \"PRAGMA journal_mode = $mode; CREATE TABLE t(tree, data); CREATE INDEX i ON t(data)\"
         done",
         r#"for mode in delete wal; do
+            writers=()
             for writer in 1 2 3 4; do
                 for n in {1..500}; do echo "INSERT INTO t VALUES('$TREE', randomblob($n * 10));"; done |
                     sqlite3 -bail -cmd '.timeout 600000' $mode.db &
+                writers+=($!)
             done
-            for writer in $(jobs -p); do wait "$writer"; done
+            for writer in "${writers[@]}"; do wait "$writer"; done
             sqlite3 $mode.db VACUUM
         done"#,
         r#"for mode in delete wal; do

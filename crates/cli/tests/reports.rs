@@ -111,6 +111,19 @@ fn a_reader_that_leaves_early_gets_no_complaint_and_holds_nothing_up() {
 }
 
 #[test]
+fn work_that_takes_a_while_shows_progress_on_a_terminal_only() {
+    let Some(mount) = Mounted::new() else { return };
+    // The pause stands for a slow scan. `script` gives the command a terminal.
+    let script = r#"
+        git init -q history; git -C history -c user.name=test -c user.email=test@localhost commit -qm 1 --allow-empty
+        age="pandofs age --cold-command 'sleep 0.5' history"
+        TERM=xterm script -qec "stty cols 80 rows 24; $age mount/one" /dev/null; eval "$age mount/two > /dev/null""#;
+    let output = shell_command(mount.outside(""), script).exits(0);
+    assert_mentions(&String::from_utf8_lossy(&output.stdout), &["Aging", " of 1 pulls"]);
+    assert_eq!(output.stderr, b"");
+}
+
+#[test]
 fn du_tells_what_removal_would_free() {
     const MIB: u64 = 1 << 20;
     let Some(mount) = Mounted::new() else { return };

@@ -147,6 +147,9 @@ fn rm_removes_nothing_unless_it_can_remove_all() {
     shell(&mount.directory, "mkdir a b");
     let message = pandofs!("rm", mount.path("a"), mount.path("missing"), mount.path("b")).fails(1);
     assert_mentions(&message, &["missing"]);
+    for dots in [".", "./", "../a/.", ".."] {
+        assert_mentions(&pandofs!("rm", dots).current_dir(mount.path("a")).fails(1), &["never removed"]);
+    }
     assert_eq!(shell(&mount.directory, "ls; pandofs rm -rf a missing missing/below; ls"), "a\nb\nb\n");
 }
 

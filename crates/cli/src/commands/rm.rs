@@ -1,5 +1,6 @@
 //! `pandofs rm`.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pandofs_volume::{Access, Error, Stale, Volume};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::{About, Failure, Result};
 use crate::operation::{Context, Operation};
+use crate::output::shown;
 use crate::place::{Address, Place};
 
 const EXAMPLES: &str = "\
@@ -36,6 +38,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let mut places = Vec::new();
     for path in &arguments.paths {
+        refuse_dots(path)?;
         match Place::entry(path) {
             Err(_) if arguments.force && matches!(path.try_exists(), Ok(false)) => {}
             place => places.push(place?),
@@ -46,6 +49,16 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let connection = first.connect(Access::Write)?;
     connection.call(&Remove { trees, skip_missing: arguments.force })?;
     connection.close()
+}
+
+/// As rm(1) does, because a pattern such as `.*` can match them.
+fn refuse_dots(path: &Path) -> Result<()> {
+    match path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').find(|name| !name.is_empty()) {
+        Some(b"." | b"..") => {
+            Err(Failure::new("`.` and `..` are never removed").advice("give the directory's name").about(shown(path)))
+        }
+        _ => Ok(()),
+    }
 }
 
 #[derive(Serialize, Deserialize)]
