@@ -2,7 +2,7 @@
 
 use super::{Draft, Edge, Layer, policy};
 use crate::options::Shape;
-use crate::range::{Range, RangeRef, overlapping};
+use crate::range::{RangeRef, overlapping};
 use crate::run::Reader;
 
 #[derive(Clone, Copy)]
@@ -76,6 +76,21 @@ impl Reshaper<'_> {
         Draft { height, edges: self.hand_down(&layers, edges, height - 1), layers: Vec::new() }
     }
 
+    /// Flushes the range deletes and GOTOs, and only what must go with them because it lies beneath. The rest stays
+    /// high, where small changes to many leaves share a run.
+    pub(super) fn flush_range_messages(self, mut draft: Draft) -> Draft {
+        let mut staying = Vec::new();
+        for layer in std::mem::take(&mut draft.layers) {
+            let lies_over = |newer: &Layer| match newer {
+                Layer::Erase(ranges) => !overlapping(ranges, layer.range()).is_empty(),
+                other => other.range().overlaps(layer.range()),
+            };
+            let goes = layer.slice().is_none() || draft.layers.iter().any(lies_over);
+            if goes { &mut draft.layers } else { &mut staying }.push(layer);
+        }
+        self.flush(draft).beneath(staying)
+    }
+
     fn graft(self, target: Edge, edges: &[Edge]) -> Vec<Edge> {
         let within = |side: RangeRef<'_>| edges.iter().filter_map(|edge| self.cut(edge, side)).collect::<Vec<_>>();
         let before = within(RangeRef { end: target.range.start.as_ref(), ..RangeRef::ALL });
@@ -112,9 +127,15 @@ impl Reshaper<'_> {
         };
         let child = child.filter(|child| !layers.iter().any(|layer| erases_all(layer, child.range.as_ref())));
         // A range delete with nothing beneath it has arrived.
-        let is_spent =
-            |ranges: &[Range]| child.is_none_or(|child| overlapping(ranges, child.range.as_ref()).is_empty());
-        while layers.pop_if(|layer| matches!(layer, Layer::Erase(ranges) if is_spent(ranges))).is_some() {}
+        for at in (0..layers.len()).rev() {
+            let (newer, older) = layers.split_at_mut(at + 1);
+            let Layer::Erase(ranges) = &mut newer[at] else { continue };
+            let beneath = || child.map(|child| child.range.as_ref()).into_iter().chain(older.iter().map(Layer::range));
+            ranges.retain(|range| beneath().any(|other| other.overlaps(range.as_ref())));
+            if ranges.is_empty() {
+                layers.remove(at);
+            }
+        }
         if layers.is_empty() {
             return child.cloned();
         }

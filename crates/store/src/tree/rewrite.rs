@@ -84,7 +84,7 @@ impl Reshaper<'_> {
 
     /// Moves every range delete and GOTO to where it ends, so that all that is left is visible.
     pub(crate) fn settle(self, root: Option<Edge>) -> Option<Edge> {
-        let flush = |node: &Node| node.holds_range_messages().then(|| vec![self.flush(node.draft())]);
+        let flush = |node: &Node| node.holds_range_messages().then(|| vec![self.flush_range_messages(node.draft())]);
         self.rewrite_while(root, |summary| summary.has_range_messages, flush)
     }
 
@@ -93,6 +93,7 @@ impl Reshaper<'_> {
         let reader = self.reader.expect("chores need a reader");
         let chore = |node: &Node| match node.chore? {
             Chore::Measure => Some(vec![Draft { layers: self.measure(node.layers.clone()), ..node.draft() }]),
+            Chore::Flush if node.holds_range_messages() => Some(vec![self.flush_range_messages(node.draft())]),
             Chore::Flush => Some(vec![self.flush(node.draft())]),
             Chore::Split => {
                 let leaves = measure::divide(node.slices().cloned().collect(), reader, self.shape);
