@@ -88,7 +88,6 @@ fn one_round_of_small_changes_fits_in_a_sector_and_its_parity() {
 }
 
 #[test]
-#[ignore = "fails: the store merges the upserts leaf by leaf, which takes about 32 KiB a round"]
 fn clones_with_small_changes_take_a_few_kilobytes_each() {
     let round_bytes = bytes_per_round(32);
     println!("{round_bytes} bytes a round");
