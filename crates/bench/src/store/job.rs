@@ -18,9 +18,9 @@ use crate::{cgroup, system};
 const RECORDS_AT_SCALE_ONE: f64 = 6e6;
 /// Every engine is made durable this often.
 const SESSION: Duration = Duration::from_secs(1);
-/// After this long, a counted workload is cut short if at its rate so far it would outlast [`PATIENCE`].
+/// A counted workload is cut short when it has been slower than this for a whole [`TRIAL`].
+const LEAST_PER_SECOND: f64 = 30_000.0;
 const TRIAL: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(100);
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -97,16 +97,10 @@ impl Job {
             Goal::Operations(wanted) => operations >= wanted,
             Goal::Time(wanted) => elapsed >= wanted,
         };
-        let is_hopeless = |operations: u64, elapsed: Duration| match goal {
-            Goal::Operations(wanted) => {
-                let projected = elapsed.mul_f64(wanted as f64 / operations as f64);
-                elapsed > TRIAL && projected > PATIENCE.mul_f64(self.scale.max(1.0))
-            }
-            Goal::Time(_) => false,
-        };
         client.random.seed(workload as u64);
         let (before, start) = (traffic()?, Instant::now());
         let (mut operations, mut is_done, mut is_cut_short) = (0, false, false);
+        let mut progress = vec![(Duration::ZERO, 0)];
         while !is_done && !is_cut_short {
             let mut elapsed = start.elapsed();
             let session_end = elapsed + SESSION;
@@ -121,7 +115,8 @@ impl Job {
                 }
                 Ok(())
             })?;
-            is_cut_short = !is_done && is_hopeless(operations, start.elapsed());
+            progress.push((start.elapsed(), operations));
+            is_cut_short = !is_done && matches!(goal, Goal::Operations(_)) && is_too_slow(&progress);
         }
         if workload.writes() {
             engine.settle()?;
@@ -155,6 +150,14 @@ impl Job {
         engine.settle()?;
         Ok(engine)
     }
+}
+
+/// `progress` holds the time and the count of operations after each session.
+fn is_too_slow(progress: &[(Duration, u64)]) -> bool {
+    let Some(&(now, operations)) = progress.last() else { return false };
+    let trial_start = progress.iter().rfind(|(then, _)| now - *then >= TRIAL);
+    trial_start
+        .is_some_and(|&(then, before)| ((operations - before) as f64) < LEAST_PER_SECOND * (now - then).as_secs_f64())
 }
 
 /// The process of a job. It prints each outcome as a line of JSON.

@@ -38,7 +38,7 @@ struct Conditions {
     #[arg(long, default_value = "1", value_parser = system::parse_scale)]
     scale: f64,
     /// The memory of each engine, its page cache included
-    #[arg(long, default_value = "192", value_parser = clap::value_parser!(u64).range(64..1 << 30))]
+    #[arg(long, default_value = "256", value_parser = clap::value_parser!(u64).range(64..1 << 30))]
     memory_mib: u64,
     /// Where the stores are made; it should be on a disk
     #[arg(long, default_value = "/var/tmp")]
