@@ -63,17 +63,16 @@ impl Import {
         if !reader.finish()? {
             summary.warnings.push("there is more after the archive's end marker, and it was ignored".into());
         }
-        Ok((summary, self.publish(stage, volume, destination)?))
+        Ok((summary, self.publish(stage, destination)?))
     }
 
-    pub(crate) fn publish(&self, stage: Stage, volume: &Volume, destination: &Path) -> Result<Stale> {
-        self.check_destination(volume, destination)?;
+    pub(crate) fn publish(&self, stage: Stage, destination: &Path) -> Result<Stale> {
         let publish = Publish { replace: self.replace, read_only: self.read_only, ..Publish::default() };
         Ok(stage.publish_if_vacant(destination, publish)?)
     }
 
-    /// Refuses what publishing would, before any work is done, and says whether there is something to replace.
-    fn check_destination(&self, volume: &Volume, destination: &Path) -> Result<bool> {
+    /// Refuses what publishing would, before any work is done.
+    fn check_destination(&self, volume: &Volume, destination: &Path) -> Result<()> {
         use pandofs_volume::Error::{Exists, NotFound, Snapshot};
         if let Some(parent) = destination.parent()
             && volume.metadata(parent)?.read_only
@@ -81,11 +80,11 @@ impl Import {
             return Err(Snapshot.into());
         }
         let tree = match volume.view().tree(destination) {
-            Err(NotFound) => return Ok(false),
+            Err(NotFound) => return Ok(()),
             tree => tree?,
         };
         let attributes = tree.root().attributes;
         let is_vacant = attributes.kind == Kind::Directory && !attributes.read_only && tree.walk().nth(1).is_none();
-        if self.replace || is_vacant { Ok(true) } else { Err(Exists.into()) }
+        if self.replace || is_vacant { Ok(()) } else { Err(Exists.into()) }
     }
 }

@@ -43,7 +43,7 @@ pub(crate) fn receive(
     let (stage, mut summary) = builder.finish();
     summary.reused_layers = reused_layers as u64;
     // The tree goes first: layers are only a saving for later, and without the tree they would be lost space.
-    let mut stale = import.publish(stage, volume, destination)?;
+    let mut stale = import.publish(stage, destination)?;
     if let Err(error) = new_layers.into_iter().try_for_each(|(id, layer)| kept.keep(id, layer, &mut stale)) {
         summary.warnings.push(format!("layers were not kept in {LAYERS_DIRECTORY} for other images to share: {error}"));
     }
