@@ -48,13 +48,10 @@ impl Volume {
         if !matches!(node.home, Home::Gone(_)) || node.inode.is_directory() {
             return Ok(());
         }
-        let (inode, location) = (node.inode.clone(), table.locate(id)?);
+        let location = table.locate(id)?;
         let view = location.view(&self.shared.store);
         drop(table);
-        let parcel = Parcel::gather(&view, location.place, &inode, PINNED_BYTES_MAX)?;
-        if !parcel.is_copied() {
-            return Err(Error::Corrupt("a removed file is damaged"));
-        }
+        let parcel = Parcel::copy_of_data(&view, location.place)?;
         Transaction::run(&self.shared, None, |transaction| {
             if !matches!(transaction.table.node(id)?.home, Home::Gone(_)) {
                 return Ok(());

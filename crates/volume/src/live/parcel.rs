@@ -59,9 +59,12 @@ impl Parcel {
         Ok(())
     }
 
-    /// Whether all of it travels as keys, and so can come from an old view.
-    pub(super) fn is_copied(&self) -> bool {
-        self.ranges.is_empty()
+    /// All of a file's data as keys, which is the only way that it can come from an old view.
+    pub(super) fn copy_of_data(view: &View, from: Place) -> Result<Parcel> {
+        let pairs = view.prefix(from.prefix(Family::Data)).whole();
+        let keys =
+            pairs.map(|pair| pair.map(|(key, value)| (Family::Data, key[from.prefix_bytes()..].to_vec(), value)));
+        Ok(Parcel { keys: keys.collect::<std::result::Result<_, _>>()?, from, ranges: Vec::new() })
     }
 
     fn delete_keys(&self, batch: &mut Batch) {

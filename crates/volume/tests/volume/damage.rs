@@ -191,3 +191,16 @@ fn a_truncated_image_is_salvaged() {
     });
     assert!(saved[0] >= saved[2] && saved[0] > files.len() / 2, "{saved:?}");
 }
+
+#[test]
+fn writing_to_a_removed_file_that_cannot_be_read_gives_the_error_of_the_store() {
+    let (device, volume) = new_volume(64 * MIB);
+    volume.write_file("file", &noise(0, 500 * KIB)).unwrap();
+    volume.reclaim().unwrap();
+    let volume = reopen(&device, volume);
+    let file = volume.resolve("file").unwrap().node();
+    unlink(&volume, "file").unwrap();
+    device.cut_power_after(0);
+    let written = volume.write(file, 0, b"x", KEEP);
+    assert!(matches!(written, Err(pandofs_volume::Error::Store(_))), "{written:?}");
+}
