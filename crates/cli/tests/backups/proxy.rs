@@ -1,6 +1,6 @@
 //! An HTTP proxy on loopback that counts what passes and injects faults.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -62,15 +62,13 @@ impl Proxy {
         *self.traffic.lock().unwrap()
     }
 
-    /// Serves one request. The store is asked to close the connection, which marks the end of its answer.
+    /// Serves one request on each connection.
     fn serve(&self, mut client: &TcpStream, store_port: u16) -> io::Result<()> {
         let mut reader = BufReader::new(client);
-        let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; length.unwrap_or(0)];
-        reader.read_exact(&mut body)?;
+        let head = read_head(&mut reader)?;
+        let mut body = read_body(&mut reader, &head)?;
         let rule = Arc::clone(&self.rule.lock().unwrap());
-        let fate = rule(head.first().ok_or(io::ErrorKind::UnexpectedEof)?);
+        let fate = rule(head.lines().next().unwrap_or_default());
         match (fate, body.last_mut()) {
             (Fate::Refuse(status, code), _) => {
                 let error = format!("<Error><Code>{code}</Code></Error>");
@@ -82,9 +80,11 @@ impl Proxy {
         }
 
         let mut store = TcpStream::connect(("127.0.0.1", store_port))?;
-        store.write_all(&[head.join("\r\n").as_bytes(), b"\r\nConnection: close\r\n\r\n", &body].concat())?;
-        let mut answer = Vec::new();
-        store.read_to_end(&mut answer)?;
+        store.write_all(&[head.trim_end().as_bytes(), b"\r\nConnection: close\r\n\r\n", &body].concat())?;
+        let mut store = BufReader::new(store);
+        let answer_head = read_head(&mut store)?;
+        let answer_body = if head.starts_with("HEAD") { Vec::new() } else { read_body(&mut store, &answer_head)? };
+        let mut answer = [answer_head.into_bytes(), answer_body].concat();
         // A busy store fails now and then by itself, and the retry is no waste of the command's.
         if !answer.starts_with(b"HTTP/1.1 5") {
             let mut traffic = self.traffic.lock().unwrap();
@@ -100,4 +100,29 @@ impl Proxy {
         }
         client.write_all(&answer)
     }
+}
+
+fn read_head(reader: &mut impl BufRead) -> io::Result<String> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        if reader.read_line(&mut head)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(head)
+}
+
+/// Goes by the headers, since a busy store can be slow to close a connection.
+fn read_body(reader: &mut impl BufRead, head: &str) -> io::Result<Vec<u8>> {
+    let head = head.to_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    // Only XML comes in chunks, and it never holds the last chunk's bytes.
+    while head.contains("transfer-encoding: chunked") && !body.ends_with(b"\r\n0\r\n\r\n") {
+        if reader.read_until(b'\n', &mut body)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(body)
 }

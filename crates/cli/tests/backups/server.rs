@@ -86,7 +86,7 @@ impl Store {
         };
         let began = Instant::now();
         let create = store.bucket.create_bucket(&store.credentials);
-        // The first write makes the bucket's storage, and can stall for a minute where a second one would not.
+        // The first write makes the bucket's storage, which can fail or stall while the server is young.
         let first_write = store.bucket.put_object(Some(&store.credentials), "first");
         let requests =
             [(create.sign(2 * MINUTE), "", None), (first_write.sign(2 * MINUTE), "first", Some(MINUTE / 20))];
