@@ -30,7 +30,7 @@ use crate::error::{Error, Result};
 use crate::options::{Compression, Shape};
 use crate::read::{Context, Version, View};
 use crate::space::Allocator;
-use crate::table::Table;
+use crate::table::{Arena, Table};
 use crate::tree::{Reshaper, Tree};
 pub use check::Report;
 pub(crate) use tidy::Effort;
@@ -84,6 +84,7 @@ pub(crate) struct State {
     /// The number of the last batch.
     sequence: u64,
     load: Load,
+    arena: Arena,
     unlogged: commit::Unlogged,
     declared: Declared,
 }

@@ -18,7 +18,7 @@ use crate::options::Options;
 use crate::read::{Context, Version};
 use crate::run::Reader;
 use crate::space::Allocator;
-use crate::table::Table;
+use crate::table::{Arena, Table};
 use crate::tree::{Layer, Tree, unique_nodes};
 
 /// What making and opening have in common.
@@ -51,6 +51,7 @@ impl Parts {
             version: Arc::new(version),
             sequence,
             load: Load::default(),
+            arena: Arena::default(),
             unlogged: Unlogged::new(&superblock),
             declared: loaded.declared,
         };

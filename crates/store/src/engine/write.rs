@@ -2,8 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-
 use super::apply::Growth;
 use super::{Effort, Engine};
 use crate::batch::{Batch, Operation, operations};
@@ -54,10 +52,7 @@ impl Engine {
         for id in batch.function_ids().filter(|id| !state.load.declared.contains(id)) {
             batch.declare(id, self.context.functions.name(id)?);
         }
-        if batch.encoded.capacity() > batch.encoded.len() + batch.encoded.len() / 4 + 32 {
-            batch.encoded = batch.encoded.as_slice().to_vec();
-        }
-        let (functions, encoded) = (batch.function_ids(), Bytes::from(batch.encoded));
+        let (functions, encoded) = (batch.function_ids(), state.arena.keep(batch.encoded));
         let admit = |growth| Ok((growth, self.admit_growth(growth, copied_bytes)?));
         let (growth, further_promise) = state.apply_whole(encoded.clone(), self.shape, admit)?;
         state.load.declared.extend(functions);

@@ -1,5 +1,6 @@
 //! The memory table: the newest messages, before they are sealed into runs.
 
+mod arena;
 mod pages;
 
 use std::ops::Bound;
@@ -11,6 +12,7 @@ use crate::error::Result;
 use crate::message::{Functions, Kind};
 use crate::range::{Cut, Direction, Range, RangeRef, union};
 use crate::tree::{Edge, Layer, Reshaper};
+pub(crate) use arena::Arena;
 pub(crate) use pages::{Entry, PointCursor, Points};
 
 /// About what a message costs in memory beyond its key and payload.

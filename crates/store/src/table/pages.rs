@@ -41,12 +41,15 @@ impl Entry {
     }
 }
 
+/// A key and its head. It is shared, so that copying a page allocates only the page.
+type Separator = (u64, Arc<[u8]>);
+
 #[derive(Clone)]
 enum Page {
     Leaf(Vec<Entry>),
     /// Child `n + 1` has the keys from separator `n` on.
     Branch {
-        separators: Vec<(u64, Box<[u8]>)>,
+        separators: Vec<Separator>,
         children: Vec<Arc<Page>>,
     },
 }
@@ -56,7 +59,7 @@ fn order(head: u64, key: &[u8], other_head: u64, other: &[u8]) -> Ordering {
     head.cmp(&other_head).then_with(|| key.cmp(other))
 }
 
-fn child_for_key(separators: &[(u64, Box<[u8]>)], head: u64, key: &[u8]) -> usize {
+fn child_for_key(separators: &[Separator], head: u64, key: &[u8]) -> usize {
     separators.partition_point(|(other_head, other)| order(*other_head, other, head, key).is_le())
 }
 
@@ -69,7 +72,7 @@ fn rank(entries: &[Entry], cut: CutRef<'_>) -> usize {
 }
 
 /// The children that may have keys in `range`.
-fn children_in(separators: &[(u64, Box<[u8]>)], range: RangeRef<'_>) -> ops::RangeInclusive<usize> {
+fn children_in(separators: &[Separator], range: RangeRef<'_>) -> ops::RangeInclusive<usize> {
     let first = separators.partition_point(|(_, key)| Cut::before(&key[..]) <= range.start);
     first..=first + separators[first..].partition_point(|(_, key)| Cut::before(&key[..]) < range.end)
 }
@@ -80,7 +83,7 @@ fn upper_half<T>(items: &mut Vec<T>, from: usize) -> Vec<T> {
     upper
 }
 
-type Sibling = ((u64, Box<[u8]>), Arc<Page>);
+type Sibling = (Separator, Arc<Page>);
 
 impl Page {
     fn insert(&mut self, entry: Entry, fold: impl FnOnce(&mut Entry, Entry)) -> Option<Sibling> {
