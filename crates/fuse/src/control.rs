@@ -114,6 +114,8 @@ impl Control {
             drop(listening);
             let control = &server.0.control;
             let _connected = control.track(stream.try_clone()?.into())?;
+            server.0.renames.forget_unless_needed();
+            let _running = crate::requests::Counted::new(&server.0.renames.running_commands);
             (control.handler)(Session { stream, uid, gid, directory, server: server.clone() });
             Ok(())
         };

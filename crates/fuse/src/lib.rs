@@ -17,6 +17,7 @@ mod mount;
 mod options;
 mod pool;
 mod protocol;
+mod renames;
 mod requests;
 mod server;
 mod statistics;

@@ -14,6 +14,7 @@ use crate::control::Control;
 use crate::eviction::Eviction;
 use crate::handles::{Listings, Mappable};
 use crate::handshake::Kernel;
+use crate::renames::Renames;
 use crate::statistics::{RequestStatistics, Statistics};
 
 /// A running mount, as a command's handler sees it. A clone kept past the handler keeps the volume open.
@@ -28,6 +29,7 @@ pub(crate) struct Shared {
     pub(crate) eviction: Eviction,
     pub(crate) mappable: Mappable,
     pub(crate) listings: Listings,
+    pub(crate) renames: Renames,
     pub(crate) statistics: Statistics,
     /// Requests being served that the kernel sent without waiting: written-back pages and forgotten nodes.
     pub(crate) unawaited: AtomicUsize,
@@ -46,6 +48,7 @@ impl Server {
             eviction: Eviction::default(),
             mappable: Mappable::default(),
             listings: Listings::default(),
+            renames: Renames::default(),
             statistics: Statistics::default(),
             unawaited: 0.into(),
             waiting_seeks: 0.into(),
@@ -75,10 +78,16 @@ impl Server {
     /// reporting the change as done.
     pub fn invalidate(&self, stale: &Stale) -> io::Result<()> {
         // Names go first: that waits out any listing in progress, which could otherwise cache old entries again.
-        let entries = stale.entries.iter().map(|(parent, name)| self.0.channel.drop_entry(*parent, name));
-        let nodes = stale.nodes.iter().map(|&node| self.0.channel.drop_pages(node, 0..u64::MAX));
-        let failures: Vec<io::Error> = entries.chain(nodes).filter_map(Result::err).collect();
-        failures.into_iter().next().map_or(Ok(()), Err)
+        // It waits out a rename too, after which the entry may have another name.
+        let (mut entries, mut outcome) = (stale.entries.clone(), Ok(()));
+        while let Some(entry) = entries.pop() {
+            outcome = outcome.and(self.0.channel.drop_entry(entry.0, &entry.1));
+            entries.extend(self.0.renames.take_destinations(&entry));
+        }
+        for &node in &stale.nodes {
+            outcome = outcome.and(self.0.channel.drop_pages(node, 0..u64::MAX));
+        }
+        outcome
     }
 
     /// The kinds of request seen since mounting.

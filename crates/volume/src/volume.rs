@@ -24,6 +24,9 @@ pub struct Volume {
 pub(crate) struct Shared {
     pub(crate) store: Store,
     pub(crate) clock: Clock,
+    /// Held while a clone or a stage is brought into sight, so that a rollback misses no snapshot made meanwhile.
+    /// Taken before `turn`.
+    pub(crate) publishing: Mutex<()>,
     /// Held for the whole of every change, so that changes happen one at a time. Taken before `table`.
     pub(crate) turn: Mutex<Serials>,
     /// Held while keys move, so that a place and a view taken under it agree. Readers never wait for the device
@@ -70,7 +73,7 @@ impl Volume {
         let root = unless_damaged(Inode::load(&store.view(), &Place::tree(), Number::ZERO))?;
         let root = root.filter(Inode::is_directory).unwrap_or_else(|| new_root(0o700, &clock));
         let (turn, table) = (Mutex::new(Serials::new(serial_limit)), Mutex::new(Table::new(root)));
-        let volume = Volume { shared: Arc::new(Shared { store, clock, turn, table }) };
+        let volume = Volume { shared: Arc::new(Shared { store, clock, publishing: Mutex::new(()), turn, table }) };
         volume.erase_all_hidden();
         Ok(volume)
     }

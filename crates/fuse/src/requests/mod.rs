@@ -36,7 +36,7 @@ pub(crate) fn answer(server: &Server, mut request: Request, reply: &mut Reply) -
         Opcode::Link => names::link(volume, request, reply),
         Opcode::Unlink => Ok(volume.unlink(node, request.fields.name()?)?),
         Opcode::RemoveDirectory => Ok(volume.remove_directory(node, request.fields.name()?)?),
-        Opcode::Rename | Opcode::RenameWithFlags => names::rename(volume, request),
+        Opcode::Rename | Opcode::RenameWithFlags => names::rename(shared, request),
 
         Opcode::GetAttributes | Opcode::Statx => attributes::get(volume, request, reply),
         Opcode::SetAttributes => attributes::set(volume, request, reply),
@@ -104,10 +104,10 @@ fn privileges(drop: bool) -> Privileges {
 }
 
 /// Adds one to a counter for as long as it lives.
-struct Counted<'a>(&'a AtomicUsize);
+pub(crate) struct Counted<'a>(&'a AtomicUsize);
 
 impl<'a> Counted<'a> {
-    fn new(counter: &'a AtomicUsize) -> Self {
+    pub(crate) fn new(counter: &'a AtomicUsize) -> Self {
         counter.fetch_add(1, Ordering::SeqCst);
         Self(counter)
     }

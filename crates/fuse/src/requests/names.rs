@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use pandofs_volume::{Error, Kind, New, Rename, Volume};
 
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
+use crate::server::Shared;
 
 pub(super) fn lookup(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
     match volume.lookup(request.node, request.fields.name()?) {
@@ -55,7 +56,7 @@ pub(super) fn link(volume: &Volume, mut request: Request, reply: &mut Reply) -> 
     Ok(())
 }
 
-pub(super) fn rename(volume: &Volume, Request { opcode, node, mut fields, .. }: Request) -> Outcome {
+pub(super) fn rename(shared: &Shared, Request { opcode, node, mut fields, .. }: Request) -> Outcome {
     let new_parent = fields.node()?;
     let mut flags = 0;
     if opcode == Opcode::RenameWithFlags {
@@ -69,7 +70,12 @@ pub(super) fn rename(volume: &Volume, Request { opcode, node, mut fields, .. }: 
         _ => return Err(Errno(libc::EINVAL)),
     };
     let (name, new_name) = (fields.name()?, fields.name()?);
-    Ok(volume.rename(node, name, new_parent, new_name, how)?)
+    shared.volume.rename(node, name, new_parent, new_name, how)?;
+    shared.renames.note((node, name), (new_parent, new_name));
+    if flags == libc::RENAME_EXCHANGE {
+        shared.renames.note((new_parent, new_name), (node, name));
+    }
+    Ok(())
 }
 
 /// A mode without its file type.

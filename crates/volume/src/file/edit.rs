@@ -59,8 +59,10 @@ impl Volume {
         let FileEdit { mut batch, inode, .. } = file;
         location.save(&mut batch, &before, &inode);
 
-        // Readers go on during the write, unless they could then find zeros where the file has been cut off.
-        let table = (inode.size_bytes < before.size_bytes).then(|| shared.table.lock());
+        // Readers go on during the write, unless they could then find zeros where the file has been cut off,
+        // or no extents where they expect a map of them.
+        let table =
+            (inode.size_bytes < before.size_bytes || inode.mapped != before.mapped).then(|| shared.table.lock());
         store.write(batch)?;
         let mut table = table.unwrap_or_else(|| shared.table.lock());
         let node = table.node_mut(id)?;

@@ -86,14 +86,19 @@ impl Volume {
 
     /// Picks up to `count` files, directory by directory, that a cache above the volume could drop to save memory.
     pub fn surplus_nodes(&self, count: usize) -> Stale {
-        let table = self.shared.table.lock();
+        let mut table = self.shared.table.lock();
+        // Those offered before may be in use, and must not keep the rest from their turn.
+        let passed_over = std::mem::take(&mut table.surplus_offered);
         let children = table.directories().flat_map(|(parent, directory)| {
             directory.children().iter().map(move |(name, child)| (parent, name, *child))
         });
         // Dropping a directory's entry would hide it from a process that is working in it.
         let files = children.filter(|(_, _, child)| table.directory(*child).is_err());
-        let entries = files.take(count).map(|(parent, name, _)| (parent, OsStr::from_bytes(name).to_owned()));
-        Stale { entries: entries.collect(), nodes: Vec::new() }
+        let entries =
+            files.skip(passed_over).take(count).map(|(parent, name, _)| (parent, OsStr::from_bytes(name).to_owned()));
+        let entries: Vec<_> = entries.collect();
+        table.surplus_offered = if entries.len() == count { passed_over + count } else { 0 };
+        Stale { entries, nodes: Vec::new() }
     }
 
     pub(crate) fn hold(&self, parent: NodeId, name: &[u8]) -> Result<Option<Held<'_>>> {

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
-use pandofs_store::View;
+use pandofs_store::{Batch, View};
 
 use super::names::slot;
 use super::{Home, Slot, Transaction, erase};
 use crate::error::unless_damaged;
 use crate::schema::{Family, Inode, Mark, Number, Place, marks_below};
 use crate::{Error, NodeId, Result, Volume};
+
+const ERASURE_BYTES_MAX: usize = 16 << 10;
 
 /// What becomes of hard-linked files whose names all lie in a tree that is being removed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,7 +152,7 @@ impl Transaction<'_> {
                 names.entry(link).or_default().extend(place.relative_to(was).map(|relative| is.join(&relative)));
             }
         }
-        let mut changed = Vec::new();
+        let (mut changed, mut erasures) = (Vec::new(), Batch::new());
         for (link, places) in names {
             let live = self.table.linked(link).map(|id| self.hold(id)).transpose()?;
             let inode = match live {
@@ -167,10 +169,16 @@ impl Transaction<'_> {
             }
             match live {
                 Some(id) => self.cut_live_links(id, is, links)?,
-                None => self.cut_stored_links(link, inode, links),
+                None if links == 0 => erase_linked(&mut erasures, link, &inode, &places),
+                None => self.set_stored_links(link, inode, links),
             }
             changed.extend(live);
+            // Nothing visible leads to these files, so they can go in batches that a full volume has room for.
+            if erasures.len_bytes() >= ERASURE_BYTES_MAX {
+                self.store().write(std::mem::take(&mut erasures))?;
+            }
         }
+        self.store().write(erasures)?;
         Ok(changed)
     }
 
@@ -183,14 +191,16 @@ impl Transaction<'_> {
         if links_left == 0 { self.orphan(id) } else { self.set_links(id, links_left) }
     }
 
-    fn cut_stored_links(&mut self, link: u64, mut inode: Inode, links_left: u32) {
-        let place = Place::linked(link);
-        if links_left == 0 {
-            self.batch.delete(place.record_key());
-            erase(&mut self.batch, &place, &inode);
-        } else {
-            (inode.links, inode.changed) = (links_left, self.stamp.unwrap_or(inode.changed));
-            self.batch.put(place.record_key(), inode.encode(Number::ZERO));
-        }
+    fn set_stored_links(&mut self, link: u64, mut inode: Inode, links_left: u32) {
+        (inode.links, inode.changed) = (links_left, self.stamp.unwrap_or(inode.changed));
+        self.batch.put(Place::linked(link).record_key(), inode.encode(Number::ZERO));
     }
+}
+
+fn erase_linked(batch: &mut Batch, link: u64, inode: &Inode, names: &[Place]) {
+    for name in names {
+        batch.delete(name.record_key()).delete(name.prefix(Family::Index));
+    }
+    let place = Place::linked(link);
+    erase(batch.use_reserve().delete(place.record_key()), &place, inode);
 }

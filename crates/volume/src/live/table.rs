@@ -132,6 +132,8 @@ pub(crate) struct Table {
     /// Changes whenever a record that was read without the lock might no longer be fit to become a node.
     pub(super) version: u64,
     pub(super) cursors: Cursors,
+    /// How many files have been offered for eviction since that last began at the first.
+    pub(super) surplus_offered: usize,
 }
 
 impl Table {
@@ -145,6 +147,7 @@ impl Table {
             abandoned: Vec::new(),
             version: 0,
             cursors: Cursors::default(),
+            surplus_offered: 0,
         };
         table.insert_as(NodeId::ROOT, root, false).home = Home::Root;
         table

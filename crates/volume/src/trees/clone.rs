@@ -24,9 +24,9 @@ pub(super) enum Nested {
     Flatten,
 }
 
-/// The outermost clones of a directory among the marks below it, with their places relative to it. One that is part
-/// of a snapshot of something else does not count, since that snapshot must stay as it is.
-pub(super) fn earlier_clones<'a>(
+/// Among the marks below a directory, its own clones and all snapshots, with their places relative to it. What lies
+/// inside one of them does not count, since that goes or stays as a whole.
+pub(super) fn outermost_clones<'a>(
     marks: &'a [(Place, Mark)],
     place: &Place,
     number: Number,
@@ -37,11 +37,8 @@ pub(super) fn earlier_clones<'a>(
         if at == place || closed.is_some_and(|closed| closed.contains(at)) {
             continue;
         }
-        let is_earlier = clone.is_clone_of(place, number);
-        if is_earlier {
+        if clone.is_clone_of(place, number) || clone.identity.is_some() {
             found.extend(at.relative_to(place).map(|relative| (relative, clone)));
-        }
-        if is_earlier || clone.identity.is_some() {
             closed = Some(at);
         }
     }
@@ -156,7 +153,9 @@ impl Cloning<'_> {
         let marks = marks_below(self.view, self.from).collect::<Result<Vec<_>>>()?;
         let mut left_out = Vec::new();
         if nested == Nested::LeaveOutEarlier {
-            left_out.extend(earlier_clones(&marks, self.from, root.number).into_iter().map(|(place, _)| place));
+            let clones = outermost_clones(&marks, self.from, root.number).into_iter();
+            left_out
+                .extend(clones.filter(|(_, mark)| mark.is_clone_of(self.from, root.number)).map(|(place, _)| place));
         }
         left_out.iter().try_for_each(|place| self.leave_out(place, root))?;
 

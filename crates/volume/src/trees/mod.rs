@@ -12,7 +12,7 @@ use std::path::Path;
 pub use publish::Publish;
 pub use stage::{Metadata, Stage};
 
-use self::clone::{Nested, earlier_clones};
+use self::clone::{Nested, outermost_clones};
 use self::publish::Displace;
 use crate::error::unless_damaged;
 use crate::live::{Held, Home, InnerLinks, Slot, erase};
@@ -48,13 +48,15 @@ impl Volume {
     /// Clones a file or a directory with all its metadata, at a cost that grows only with its hard links and clones.
     ///
     /// Links within the source stay linked; links to the outside are cut. A destination inside the source leaves out
-    /// the source's earlier clones, and replacing a directory by something inside it keeps them.
+    /// the source's earlier clones, and replacing a directory by something inside it keeps them and every
+    /// other snapshot in it.
     pub fn clone_tree(
         &self,
         source: impl AsRef<Path>,
         destination: impl AsRef<Path>,
         options: CloneOptions,
     ) -> Result<Stale> {
+        let _one_at_a_time = self.shared.publishing.lock();
         let source = self.hold_path(NodeId::ROOT, source.as_ref())?;
         let parent = self.hold_parent(NodeId::ROOT, destination.as_ref())?;
         let replaced = match &parent {
@@ -108,18 +110,29 @@ impl Volume {
         Ok(Held::adopt(self, clone.node()))
     }
 
-    /// Gives the directory that is about to replace `old` the clones of `old` that lie in it. A snapshot of `old`
-    /// lacks them all, itself included, so a rollback would otherwise destroy every snapshot.
+    /// Gives the directory that is about to replace `old` the clones of `old` that lie in it, and the other snapshots
+    /// there that it lacks. A snapshot of `old` has none of the first kind, itself included, and none that was made
+    /// after it. A rollback would otherwise destroy them all.
     fn carry_over_clones(&self, old: NodeId, new: NodeId) -> Result<()> {
-        let (place, number, view) = {
+        let (place, number, new_place, new_number, view) = {
             let table = self.shared.table.lock();
-            if !table.node(new)?.inode.is_directory() {
+            let (old_inode, new_inode) = (&table.node(old)?.inode, &table.node(new)?.inode);
+            if !new_inode.is_directory() {
                 return Ok(());
             }
-            (table.locate(old)?.place, table.node(old)?.inode.number, self.shared.store.view())
+            let (place, new_place) = (table.locate(old)?.place, table.locate(new)?.place);
+            (place, old_inode.number, new_place, new_inode.number, self.shared.store.view())
         };
         let marks = marks_below(&view, &place).collect::<Result<Vec<_>>>()?;
-        for (relative, mark) in earlier_clones(&marks, &place, number) {
+        for (relative, mark) in outermost_clones(&marks, &place, number) {
+            let mut mark = mark.clone();
+            if mark.is_clone_of(&place, number) {
+                mark.origin_number = new_number;
+            } else if let Some(Mark::Clone(kept)) = Mark::load(&view, &new_place.join(&relative))?
+                && kept.identity == mark.identity
+            {
+                continue;
+            }
             let names: Vec<&[u8]> = relative.names().collect();
             let (mut from, mut into) = (self.hold_names(old, &[])?, self.hold_names(new, &[])?);
             for name in &names[..names.len() - 1] {
@@ -129,7 +142,7 @@ impl Volume {
             let clone = self.clone_hidden(self.hold_names(from.id, &[relative.name()])?.id, Nested::Keep)?;
             self.transact(None, |transaction| {
                 transaction.put_in_place(clone.id, &Slot::new(into.id, relative.name()), Displace::Nothing)?;
-                transaction.put_mark(clone.id, mark.clone())
+                transaction.put_mark(clone.id, mark)
             })?;
         }
         Ok(())

@@ -316,6 +316,7 @@ impl Stage {
         self.forget_recent();
         let parent = self.volume.hold_parent(NodeId::ROOT, destination)?;
         let slot = parent.as_ref().map(|(parent, name)| Slot::new(parent.id, name));
+        let _one_at_a_time = self.volume.shared.publishing.lock();
         self.volume.publish(self.root, slot, displace, publish, None)
     }
 }

@@ -126,6 +126,23 @@ fn rolling_back_the_root_keeps_its_snapshots() {
 }
 
 #[test]
+fn a_rollback_keeps_every_snapshot_inside_also_after_a_rename() {
+    let (_, volume) = new_volume(64 * MIB);
+    volume.create_directories("p/s").unwrap();
+    volume.create_directories("p/part").unwrap();
+    for (from, to) in [("p/part", "p/s/old-part"), ("p", "p/s/1"), ("p", "p/s/2"), ("p/part", "p/s/new-part")] {
+        volume.clone_tree(from, to, SNAPSHOT).unwrap();
+    }
+    volume.clone_tree("p/s/2", "p", REPLACE).unwrap();
+    volume.rename(NodeId::ROOT, "p", NodeId::ROOT, "q", pandofs_volume::Rename::Replace).unwrap();
+    volume.clone_tree("q/s/1", "q", REPLACE).unwrap();
+    assert_eq!(names(&volume, "q/s"), ["1", "2", "new-part", "old-part"]);
+    volume.clone_tree("q", "q/s/3", SNAPSHOT).unwrap();
+    assert_eq!(names(&volume, "q/s/3/s"), ["new-part", "old-part"]);
+    assert_clean(&volume);
+}
+
+#[test]
 fn a_tree_with_more_links_than_one_batch_can_clone_is_cloned_whole_or_not_at_all() {
     let (device, volume) = new_volume(256 * MIB);
     volume.create_directories("a").unwrap();

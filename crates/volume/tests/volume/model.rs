@@ -26,6 +26,8 @@ struct Mark {
     origin: Id,
     origin_path: String,
     is_snapshot: bool,
+    /// Kept by copies of the mark, as a snapshot's identity is.
+    first_root: Id,
 }
 
 /// Paths are written `/a/b`, and the root is the empty one. A method returns `None` where the call must be refused.
@@ -193,15 +195,15 @@ impl Model {
         Some(())
     }
 
-    /// The outermost clones of a directory that lie in it and not in a snapshot of something else.
-    fn earlier_clones(&self, path: &str) -> Vec<String> {
+    /// The outermost snapshots and own clones that lie in a directory, and whether each is its own.
+    fn outermost_clones(&self, path: &str) -> Vec<(String, bool)> {
         let (id, mut found, mut closed) = (self.names[path], Vec::new(), Vec::<String>::new());
         for (name, file) in self.below(path).into_iter().skip(1).map(|(name, id)| (name, &self.files[id])) {
             let Some(mark) = file.mark.as_ref().filter(|_| !closed.iter().any(|outer| is_within(&name, outer))) else {
                 continue;
             };
             let is_earlier = mark.origin == id || (mark.origin_path == path && file.lineage == self.files[id].lineage);
-            found.extend(is_earlier.then(|| name.clone()));
+            found.extend((is_earlier || mark.is_snapshot).then(|| (name.clone(), is_earlier)));
             closed.extend((is_earlier || mark.is_snapshot).then_some(name));
         }
         found
@@ -237,14 +239,14 @@ impl Model {
 
         let mut tree = self.below(from);
         if !through_stage && to != from && is_within(to, from) {
-            let left_out = self.earlier_clones(from);
-            tree.retain(|name, _| !left_out.iter().any(|clone| is_within(name, clone)));
+            let left_out = self.outermost_clones(from);
+            tree.retain(|name, _| !left_out.iter().any(|(clone, is_own)| *is_own && is_within(name, clone)));
         }
         let mut tree = self.copy_of(tree);
         if through_stage {
             tree.values().for_each(|id| self.files[*id].mark = None);
         }
-        let mark = Mark { origin, origin_path: from.to_owned(), is_snapshot: options.read_only };
+        let mark = Mark { origin, origin_path: from.to_owned(), is_snapshot: options.read_only, first_root: tree[""] };
         self.files[tree[""]].mark = match through_stage {
             _ if to.is_empty() => None,
             true => options.read_only.then(|| Mark { origin: Id::MAX, origin_path: "staged".into(), ..mark }),
@@ -263,7 +265,11 @@ impl Model {
     }
 
     fn carry_over(&mut self, old: &str, tree: &mut BTreeMap<String, Id>) -> Option<()> {
-        for clone in self.earlier_clones(old) {
+        for (clone, is_own) in self.outermost_clones(old) {
+            let identity = |id: &Id| self.files[*id].mark.as_ref().map(|mark| mark.first_root);
+            if !is_own && tree.get(&clone).and_then(identity) == identity(&self.names[&format!("{old}{clone}")]) {
+                continue;
+            }
             for (end, _) in clone.match_indices('/').skip(1) {
                 if !tree.contains_key(&clone[..end]) {
                     let (model, id) = (self.at(&format!("{old}{}", &clone[..end]))?.clone(), self.files.len());
@@ -277,6 +283,9 @@ impl Model {
             }
             require(!tree.contains_key(&clone))?;
             let copy = self.copy_of(self.below(&format!("{old}{clone}")));
+            if is_own {
+                self.files[copy[""]].mark.as_mut()?.origin = tree[""];
+            }
             tree.extend(copy.into_iter().map(|(name, id)| (format!("{clone}{name}"), id)));
         }
         Some(())
