@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -119,12 +119,6 @@ pub(crate) fn detach(mount_point: &Path, flags: UnmountFlags) -> Result<()> {
         }
         Err(errno) => Err(Error::at(mount_point, errno)),
     }
-}
-
-/// The device number of what is mounted at `directory`. It sends no request to a server.
-pub(crate) fn device_number(directory: &Path) -> io::Result<(u32, u32)> {
-    let status = rustix::fs::statx(CWD, directory, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-    Ok((status.stx_dev_major, status.stx_dev_minor))
 }
 
 /// Resolves a path without looking inside it, which a dead mount would refuse.

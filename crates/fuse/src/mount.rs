@@ -1,6 +1,6 @@
 //! The life of a mount.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::{fs, io};
@@ -10,15 +10,15 @@ use rustix::mount::UnmountFlags;
 
 use crate::channel::Channel;
 use crate::control::Control;
+use crate::guard::Guard;
+use crate::mount_point::MountPoint;
 use crate::pool::Pool;
-use crate::protocol::TRANSFER_BYTES_MAX;
 use crate::server::{Server, Shared};
 use crate::{Error, Options, Result, Session, attach, eviction, handshake};
 
 /// A mounted volume and the threads that serve it. Dropping it unmounts.
 pub struct Mount {
     server: Server,
-    unmounter: Unmounter,
     pool: Arc<Pool>,
     serving: Option<JoinHandle<()>>,
     evicting: Option<JoinHandle<()>>,
@@ -39,7 +39,7 @@ impl Mount {
         let start = || {
             let channel = Channel::new(device)?;
             let kernel = handshake::shake_hands(&channel)?;
-            Self::start(Server::new(volume, channel, kernel, Control::new(handler)), &directory)
+            Self::start(Server::new(volume, MountPoint::new(&directory)?, channel, kernel, Control::new(handler)))
         };
         let mut mount = start().inspect_err(|_| _ = attach::detach(&directory, UnmountFlags::DETACH))?;
         let server = mount.server.clone();
@@ -49,19 +49,24 @@ impl Mount {
         Ok(mount)
     }
 
-    fn start(server: Server, directory: &Path) -> io::Result<Self> {
-        let device_number = attach::device_number(directory)?;
-        widen_read_ahead(device_number);
-        let unmounter = Unmounter { shared: Arc::downgrade(&server.0), directory: directory.into(), device_number };
+    fn start(server: Server) -> io::Result<Self> {
+        let mount_point = server.0.mount_point.clone();
+        if let Err(error) = mount_point.widen_read_ahead() {
+            tracing::debug!("cannot widen read-ahead: {error}");
+        }
         let pool = Arc::new(Pool::new(server.clone())?);
         let running = Arc::clone(&pool);
-        let serving = thread::Builder::new().name("watchdog".into()).spawn(move || running.run())?;
-        Ok(Self { server, unmounter, pool, serving: Some(serving), evicting: None })
+        let serving = thread::Builder::new().name("watchdog".into()).spawn(move || {
+            let _guard =
+                Guard::start(&mount_point).inspect_err(|error| tracing::warn!("cannot start the guard: {error}"));
+            running.run();
+        })?;
+        Ok(Self { server, pool, serving: Some(serving), evicting: None })
     }
 
     /// A means to end the mount from another thread.
     pub fn unmounter(&self) -> Unmounter {
-        self.unmounter.clone()
+        Unmounter(Arc::downgrade(&self.server.0))
     }
 
     /// Blocks until the mount has ended and every thread and handler has returned. The caller closes the volume.
@@ -84,7 +89,7 @@ impl Mount {
 impl Drop for Mount {
     fn drop(&mut self) {
         if self.serving.is_some() {
-            if let Err(error) = self.unmounter.stop() {
+            if let Err(error) = self.unmounter().stop() {
                 tracing::error!("cannot unmount: {error}");
             }
             self.join();
@@ -94,30 +99,17 @@ impl Drop for Mount {
 
 /// Ends a [`Mount`]. It does not keep the mount or its volume alive.
 #[derive(Clone)]
-pub struct Unmounter {
-    shared: Weak<Shared>,
-    directory: PathBuf,
-    device_number: (u32, u32),
-}
+pub struct Unmounter(Weak<Shared>);
 
 impl Unmounter {
     /// Writes back dirty pages, detaches the mount, and makes [`Mount::wait`] return even if that failed.
     /// Files that are still open give `ENOTCONN` from then on.
     pub fn stop(&self) -> Result<()> {
-        let Some(server) = self.shared.upgrade().map(Server) else { return Ok(()) };
+        let Some(server) = self.0.upgrade().map(Server) else { return Ok(()) };
         let drained = server.drain();
-        // Something else may have been mounted there since.
-        let is_ours = attach::device_number(&self.directory).is_ok_and(|number| number == self.device_number);
-        let detached = if is_ours { attach::detach(&self.directory, UnmountFlags::DETACH) } else { Ok(()) };
+        let place = &server.0.mount_point;
+        let detached = if place.is_current() { attach::detach(&place.directory, UnmountFlags::DETACH) } else { Ok(()) };
         server.0.end(Ok(()));
         detached.and(drained.map_err(Error::from))
-    }
-}
-
-/// Lets read-ahead on this mount fill a whole request. Only root may; others keep the kernel's 128 KiB.
-fn widen_read_ahead((major, minor): (u32, u32)) {
-    let setting = format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb");
-    if let Err(error) = fs::write(&setting, (TRANSFER_BYTES_MAX / 1024).to_string()) {
-        tracing::debug!("{setting}: {error}");
     }
 }

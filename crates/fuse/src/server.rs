@@ -1,5 +1,6 @@
 //! What the threads of one mount share, and what a command may ask of them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,6 +15,7 @@ use crate::control::Control;
 use crate::eviction::Eviction;
 use crate::handles::{Listings, Mappable};
 use crate::handshake::Kernel;
+use crate::mount_point::MountPoint;
 use crate::renames::Renames;
 use crate::statistics::{RequestStatistics, Statistics};
 
@@ -23,6 +25,7 @@ pub struct Server(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) volume: Volume,
+    pub(crate) mount_point: MountPoint,
     pub(crate) channel: Channel,
     pub(crate) kernel: Kernel,
     pub(crate) control: Control,
@@ -39,9 +42,16 @@ pub(crate) struct Shared {
 }
 
 impl Server {
-    pub(crate) fn new(volume: Volume, channel: Channel, kernel: Kernel, control: Control) -> Self {
+    pub(crate) fn new(
+        volume: Volume,
+        mount_point: MountPoint,
+        channel: Channel,
+        kernel: Kernel,
+        control: Control,
+    ) -> Self {
         Self(Arc::new(Shared {
             volume,
+            mount_point,
             channel,
             kernel,
             control,
@@ -80,7 +90,14 @@ impl Server {
         // Names go first: that waits out any listing in progress, which could otherwise cache old entries again.
         // It waits out a rename too, after which the entry may have another name.
         let (mut entries, mut outcome) = (stale.entries.clone(), Ok(()));
+        let mut parents = BTreeSet::new();
         while let Some(entry) = entries.pop() {
+            if parents.insert(entry.0)
+                && let Ok(path) = self.0.volume.path_of(entry.0)
+                && let Err(error) = self.0.mount_point.wait_for_lookups(entry.0, &path)
+            {
+                tracing::debug!("cannot wait for lookups in {}: {error}", path.display());
+            }
             outcome = outcome.and(self.0.channel.drop_entry(entry.0, &entry.1));
             entries.extend(self.0.renames.take_destinations(&entry));
         }

@@ -8,7 +8,7 @@ use std::thread;
 use rustix::fs::{CWD, Mode, OFlags, RenameFlags, XattrFlags};
 
 use super::serving::requests;
-use super::support::{Mapping, errno, open_both_ways};
+use super::support::{Mapping, errno, names, open_both_ways};
 use crate::common::{Mounted, Run, fingerprint, pandofs, random_bytes, shell};
 
 #[test]
@@ -90,6 +90,13 @@ fn a_reader_sees_a_replaced_tree_all_old_or_all_new() {
                     std::io::read_to_string(File::from(file)).unwrap()
                 });
                 assert_eq!(one, two);
+            }
+        });
+        // A listing under way may carry the old tree into the kernel's cache.
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                File::open(&volume.directory).unwrap().set_modified(std::time::SystemTime::now()).unwrap();
+                assert!(names(&volume.directory).contains(&"live".into()));
             }
         });
         let script = format!("for round in $(seq 40); do {prepare}; [[ $(< live/deep/two) == $round ]]; done");

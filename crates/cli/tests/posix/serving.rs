@@ -1,4 +1,4 @@
-//! What the mount costs, counted in requests and wake-ups.
+//! What the mount costs, counted in requests and wake-ups, and how its server ends.
 
 use std::fs;
 use std::time::Duration;
@@ -52,4 +52,23 @@ fn a_large_write_arrives_in_large_requests() {
     let Some(volume) = Mounted::new() else { return };
     fs::write(volume.path("file"), vec![1; 16 << 20]).unwrap();
     assert!(requests(&volume, "write") <= 17);
+}
+
+/// A directory is locked for as long as its `fsync` takes, and a clone into it must wait for that lock in the kernel.
+#[test]
+fn a_server_killed_while_it_waits_on_the_kernel_still_dies() {
+    let Some(volume) = Mounted::new() else { return };
+    let script = "mkdir -p source
+        for job in 1 2 3; do
+            while head -c 4M /dev/urandom > file$job && sync .; do :; done &
+            while pandofs clone --replace source clone$job; do :; done &
+        done 2>/dev/null
+        sleep 0.3; kill -9 $SERVER; wait";
+    for _ in 0..4 {
+        let server = volume.server().as_raw_nonzero();
+        shell(&volume.directory, &format!("SERVER={server}; {script}"));
+        volume.unmount();
+        volume.mount();
+    }
+    volume.check();
 }
