@@ -87,7 +87,8 @@ struct Fixture {
 impl Fixture {
     fn new(handler: impl Fn(Session) + Send + Sync + 'static) -> Option<Self> {
         if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
-            writeln!(io::stderr(), "skipped: /dev/fuse: {error}").unwrap();
+            // This goes past the test runner, which hides what passing tests print.
+            io::stderr().write_all(format!("skipped: /dev/fuse: {error}\n").as_bytes()).unwrap();
             return None;
         }
         let (disk, switch) = (SimDevice::new(128 << 20, 1), Arc::<Switch>::default());
