@@ -4,6 +4,7 @@
 //! the volume is, and a [`connection::Connection`] runs the operation there: in the [`server`] of a mount, or in this
 //! process for an image. The user's own files, pipes and credentials are only ever touched by this process.
 
+mod allocator;
 mod commands;
 mod connection;
 mod failure;
@@ -22,10 +23,19 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use crate::commands::CommandLine;
 
 fn main() -> ExitCode {
-    let outcome = helpers::run_as_named().unwrap_or_else(|| commands::CommandLine::parse().run());
+    let outcome = match helpers::as_named() {
+        Some(run) => {
+            allocator::allow_huge_pages();
+            run()
+        }
+        None => {
+            let command = CommandLine::parse();
+            allocator::allow_huge_pages();
+            command.run()
+        }
+    };
     ExitCode::from(outcome.map_or_else(|failure| failure.report(), |()| 0))
 }
