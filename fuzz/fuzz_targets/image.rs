@@ -44,7 +44,8 @@ static SAMPLE: LazyLock<(SimDevice, Vec<u64>)> = LazyLock::new(|| {
         survivor = device.crash();
     }
     let image = survivor.bytes();
-    let is_near_content = |at: &u64| image[(*at as usize).saturating_sub(2)..=*at as usize].iter().any(|&byte| byte != 0);
+    let is_near_content =
+        |at: &u64| image[(*at as usize).saturating_sub(2)..=*at as usize].iter().any(|&byte| byte != 0);
     let offsets = survivor.used_offsets().into_iter().flat_map(|sector| sector..sector + 4096).filter(is_near_content);
     let offsets = offsets.collect();
     (survivor, offsets)
