@@ -22,14 +22,14 @@ const FSCK_UNCORRECTED: u8 = 4;
 const FSCK_OPERATIONAL_ERROR: u8 = 8;
 const FSCK_USAGE: u8 = 16;
 
-/// The helper that this program was started as, if it was started as one.
-pub(crate) fn as_named() -> Option<fn() -> Result<()>> {
+/// Runs the helper that this program was started as, if it was started as one.
+pub(crate) fn run_as_named() -> Option<Result<()>> {
     let program = std::env::args_os().next()?;
     Some(match Path::new(&program).file_name()?.to_str()? {
-        "mount.pandofs" | "mount.fuse.pandofs" => || MountHelper::parse().run(),
-        "umount.pandofs" | "umount.fuse.pandofs" => || UnmountHelper::parse().run(),
-        "mkfs.pandofs" => || mkfs::run(MkfsHelper::parse().arguments),
-        "fsck.pandofs" | "fsck.fuse.pandofs" => || match FsckHelper::try_parse() {
+        "mount.pandofs" | "mount.fuse.pandofs" => MountHelper::parse().run(),
+        "umount.pandofs" | "umount.fuse.pandofs" => UnmountHelper::parse().run(),
+        "mkfs.pandofs" => mkfs::run(MkfsHelper::parse().arguments),
+        "fsck.pandofs" | "fsck.fuse.pandofs" => match FsckHelper::try_parse() {
             Ok(helper) => helper.run(),
             // The usual status for wrong usage would ask fsck's caller for a reboot.
             Err(error) if error.use_stderr() => {

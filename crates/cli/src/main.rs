@@ -4,7 +4,6 @@
 //! the volume is, and a [`connection::Connection`] runs the operation there: in the [`server`] of a mount, or in this
 //! process for an image. The user's own files, pipes and credentials are only ever touched by this process.
 
-mod allocator;
 mod commands;
 mod connection;
 mod failure;
@@ -23,19 +22,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::CommandLine;
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let outcome = match helpers::as_named() {
-        Some(run) => {
-            allocator::allow_huge_pages();
-            run()
-        }
-        None => {
-            let command = CommandLine::parse();
-            allocator::allow_huge_pages();
-            command.run()
-        }
-    };
+    let outcome = helpers::run_as_named().unwrap_or_else(|| commands::CommandLine::parse().run());
     ExitCode::from(outcome.map_or_else(|failure| failure.report(), |()| 0))
 }

@@ -40,16 +40,6 @@ fn a_server_keeps_none_of_its_callers_descriptors() {
 }
 
 #[test]
-fn a_server_has_huge_pages_if_its_caller_has() {
-    let Some(mount) = Mounted::new() else { return };
-    let setting = |process: &str| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-        status.lines().find(|line| line.starts_with("THP_enabled")).map(String::from)
-    };
-    assert_eq!(setting(&mount.server().as_raw_nonzero().to_string()), setting("self"));
-}
-
-#[test]
 fn a_busy_mount_stays() {
     let Some(mount) = Mounted::new() else { return };
     let mut file = File::create(mount.path("file")).unwrap();
