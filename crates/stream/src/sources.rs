@@ -50,7 +50,7 @@ impl Sources {
             created: base.created,
             paths: HashMap::new(),
             likely: VecDeque::new(),
-            everything: Search::Walk(PathBuf::new(), base.tree.walk()),
+            everything: Search::Walk(PathBuf::new(), Box::new(base.tree.walk())),
         });
         Ok(Sources { snapshot: snapshot.tree.clone(), clones, sent, base })
     }
@@ -58,7 +58,8 @@ impl Sources {
     /// Notes that what vanishes between `source` and `after` may have been renamed.
     pub(crate) fn comparing(&mut self, source: &Source, after: &Tree) {
         if let (Some(base), Side::Base) = (&mut self.base, source.side) {
-            base.likely.push_front(Search::Unstarted(source.path.clone(), source.tree.clone(), after.clone()));
+            base.likely
+                .push_front(Search::Unstarted(source.path.clone(), Box::new((source.tree.clone(), after.clone()))));
         }
     }
 
@@ -138,10 +139,11 @@ struct BaseIndex {
 
 /// Each has the path in the base where it starts.
 enum Search {
-    Unstarted(PathBuf, Tree, Tree),
-    Vanished(PathBuf, Diff),
+    /// The trees before and after.
+    Unstarted(PathBuf, Box<(Tree, Tree)>),
+    Vanished(PathBuf, Box<Diff>),
     Directory(PathBuf),
-    Walk(PathBuf, Walk),
+    Walk(PathBuf, Box<Walk>),
 }
 
 impl BaseIndex {
@@ -181,10 +183,12 @@ impl Search {
     fn next(&mut self, base: &Tree) -> Option<(PathBuf, Entry)> {
         loop {
             match self {
-                Search::Unstarted(root, before, after) => {
-                    *self = Search::Vanished(root.clone(), before.diff(after).ok()?)
+                Search::Unstarted(root, trees) => {
+                    *self = Search::Vanished(root.clone(), Box::new(trees.0.diff(&trees.1).ok()?))
                 }
-                Search::Directory(root) => *self = Search::Walk(root.clone(), base.subtree(&root).ok()?.walk()),
+                Search::Directory(root) => {
+                    *self = Search::Walk(root.clone(), Box::new(base.subtree(&root).ok()?.walk()))
+                }
                 Search::Walk(root, walk) => return walk.next()?.ok().map(|entry| (join(root, &entry.path), entry)),
                 Search::Vanished(root, diff) => {
                     let change = diff.next()?.ok()?;

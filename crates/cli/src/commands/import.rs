@@ -103,7 +103,7 @@ fn split_reference(reference: &[u8]) -> (&Path, Option<&str>) {
         Some((Path::new(OsStr::from_bytes(&reference[..index])), Some(tag).filter(|tag| !tag.is_empty())))
     });
     let layout = splits.clone().find(|(layout, _)| layout.join("index.json").exists());
-    layout.or_else(|| splits.last()).expect("the whole reference is always a candidate")
+    layout.or_else(|| splits.next_back()).expect("the whole reference is always a candidate")
 }
 
 /// Names what the error is about. One from the volume or the stream is left for the caller to name.
