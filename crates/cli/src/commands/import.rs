@@ -98,7 +98,7 @@ fn open(source: &Path, name: &str) -> Result<Source> {
 /// Splits `LAYOUT[:TAG]`. Either part may hold colons, so the layout is the longest start that is one.
 fn split_reference(reference: &[u8]) -> (&Path, Option<&str>) {
     let colons = (0..reference.len()).rev().filter(|&index| reference[index] == b':');
-    let splits = std::iter::once(reference.len()).chain(colons).filter_map(|index| {
+    let mut splits = std::iter::once(reference.len()).chain(colons).filter_map(|index| {
         let tag = str::from_utf8(reference.get(index + 1..).unwrap_or_default()).ok()?;
         Some((Path::new(OsStr::from_bytes(&reference[..index])), Some(tag).filter(|tag| !tag.is_empty())))
     });
