@@ -51,9 +51,12 @@ fn run(seed: u64, steps: usize, background: bool) {
     let (device, mut store) = create(256 << 20, &options);
     let (empty_bytes, mut model) = (store.space().used_bytes, Model::new());
     let mut pinned = None;
+    // Removing key by key must return the space as surely as one range delete. Those runs have no upserts that
+    // remove, since such an upsert is a message for a key that the model lacks, and so would never delete.
+    let ends_key_by_key = seed.is_multiple_of(2);
     let diligence = random.u8(..40);
     for _ in 0..steps {
-        store.write(random_batch(random, &mut model)).unwrap();
+        store.write(random_batch_where(random, &mut model, !ends_key_by_key)).unwrap();
         compare_some(random, &store.view(), &model);
         if random.u8(..100) < diligence {
             store.step().unwrap();
@@ -82,8 +85,7 @@ fn run(seed: u64, steps: usize, background: bool) {
     assert!(contents(&store.view()) == model);
     settle(&store);
     assert_sound(&store);
-    // Removing key by key must return the space as surely as one range delete.
-    if seed.is_multiple_of(2) {
+    if ends_key_by_key {
         model.keys().for_each(|key| write(&store, |batch| batch.delete(key)));
         store.reclaim().unwrap();
         assert_eq!(store.info().runs, 0);

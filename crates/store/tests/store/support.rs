@@ -135,7 +135,7 @@ fn value(random: &mut Rng) -> Vec<u8> {
 const CROWD: usize = 1500;
 
 /// Adds a random change to `batch`, and applies it to `model`.
-pub(crate) fn change(random: &mut Rng, batch: &mut Batch, model: &mut Model) {
+fn change(random: &mut Rng, batch: &mut Batch, model: &mut Model, upserts_remove: bool) {
     use std::ops::RangeBounds;
     match random.u8(..100) {
         0..35 => {
@@ -157,7 +157,7 @@ pub(crate) fn change(random: &mut Rng, batch: &mut Batch, model: &mut Model) {
             model.remove(&key);
         }
         55..82 => {
-            let (key, delta) = (likely_key(random, model), key(random, 0..6));
+            let (key, delta) = (likely_key(random, model), key(random, usize::from(!upserts_remove)..6));
             batch.upsert(&key, APPEND, &delta);
             let mut value = model.remove(&key);
             Append.apply(&mut value, &delta);
@@ -194,9 +194,13 @@ pub(crate) fn change(random: &mut Rng, batch: &mut Batch, model: &mut Model) {
 }
 
 pub(crate) fn random_batch(random: &mut Rng, model: &mut Model) -> Batch {
+    random_batch_where(random, model, true)
+}
+
+pub(crate) fn random_batch_where(random: &mut Rng, model: &mut Model, upserts_remove: bool) -> Batch {
     let mut batch = Batch::new();
     for _ in 0..random.usize(1..6) {
-        change(random, &mut batch, model);
+        change(random, &mut batch, model, upserts_remove);
     }
     batch
 }

@@ -89,13 +89,13 @@ functions! {
 }
 
 impl Api {
-    /// Looks where `ROCKSDB_LIB_DIR` says, or else in the usual places of conda and of the system.
+    /// Looks where `ROCKSDB_LIB_DIR` says, or else in the active conda environment and then on the system.
     pub fn load() -> Result<Self> {
         let directories = match std::env::var_os("ROCKSDB_LIB_DIR") {
             Some(directory) => vec![PathBuf::from(directory)],
             None => {
                 let active = std::env::var_os("CONDA_PREFIX").map(|prefix| PathBuf::from(prefix).join("lib"));
-                active.into_iter().chain(["/opt/conda/lib".into(), PathBuf::new()]).collect()
+                active.into_iter().chain([PathBuf::new()]).collect()
             }
         };
         let mut failures = Vec::new();
