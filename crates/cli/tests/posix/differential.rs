@@ -76,6 +76,11 @@ fn clone(volume: &Mounted, source: &Path, destination: &Path, replace: bool) {
     if !is_clonable || !is_reachable(&theirs, destination) || destination.starts_with(source) {
         return;
     }
+    // Nor can it imitate a rollback that keeps the clones inside the directory that it replaces.
+    let holds_clones = || pandofs!("list", "--json", ours.join(destination)).succeeds().contains("\"origin\"");
+    if source.starts_with(destination) && holds_clones() {
+        return;
+    }
     let mut command = pandofs!("clone", ours.join(source), ours.join(destination));
     if exists && !replace {
         command.fails(1);
