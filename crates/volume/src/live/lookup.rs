@@ -92,12 +92,13 @@ impl Volume {
         let children = table.directories().flat_map(|(parent, directory)| {
             directory.children().iter().map(move |(name, child)| (parent, name, *child))
         });
+        // Skipping comes before any look at the nodes, since the table is locked all the while.
+        let offered: Vec<_> = children.skip(passed_over).take(count).collect();
+        let next = if offered.len() == count { passed_over + count } else { 0 };
         // Dropping a directory's entry would hide it from a process that is working in it.
-        let files = children.filter(|(_, _, child)| table.directory(*child).is_err());
-        let entries =
-            files.skip(passed_over).take(count).map(|(parent, name, _)| (parent, OsStr::from_bytes(name).to_owned()));
-        let entries: Vec<_> = entries.collect();
-        table.surplus_offered = if entries.len() == count { passed_over + count } else { 0 };
+        let files = offered.into_iter().filter(|(_, _, child)| table.directory(*child).is_err());
+        let entries = files.map(|(parent, name, _)| (parent, OsStr::from_bytes(name).to_owned())).collect();
+        table.surplus_offered = next;
         Stale { entries, nodes: Vec::new() }
     }
 

@@ -132,7 +132,7 @@ pub(crate) struct Table {
     /// Changes whenever a record that was read without the lock might no longer be fit to become a node.
     pub(super) version: u64,
     pub(super) cursors: Cursors,
-    /// How many files have been offered for eviction since that last began at the first.
+    /// How many entries have been offered for eviction since that last began at the first.
     pub(super) surplus_offered: usize,
 }
 
