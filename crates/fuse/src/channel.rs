@@ -14,6 +14,7 @@ use crate::protocol::Reply;
 
 const NOTIFY_NODE: i32 = 2;
 const NOTIFY_ENTRY: i32 = 3;
+const NOTIFY_STORE: i32 = 4;
 const NOTIFY_PRUNE: i32 = 9;
 
 pub(crate) enum Received {
@@ -77,6 +78,19 @@ impl Channel {
         let mut message = Reply::with_capacity(17 + name.len());
         message.u64(parent.0).u32(name.len() as u32).u32(0).bytes(name.as_bytes()).zeros(1);
         self.send(message.finish_notification(NOTIFY_ENTRY))
+    }
+
+    /// Caches the first bytes of a file, if `fill` can give them. It waits for reads of those pages.
+    pub(crate) fn store_pages(
+        &self,
+        node: NodeId,
+        length_bytes: usize,
+        message: &mut Reply,
+        fill: impl FnOnce(&mut [u8]) -> bool,
+    ) -> io::Result<()> {
+        message.u64(node.0).u64(0).u32(length_bytes as u32).u32(0);
+        message.fill(length_bytes, |bytes| fill(bytes).then_some(length_bytes).ok_or(Errno::IO))?;
+        self.send(message.finish_notification(NOTIFY_STORE))
     }
 
     /// Drops those of the nodes that nothing is using. Kernels before 6.18 refuse it.

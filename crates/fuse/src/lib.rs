@@ -9,6 +9,7 @@
 mod attach;
 mod channel;
 mod control;
+mod duty;
 mod error;
 mod eviction;
 mod guard;
@@ -18,6 +19,7 @@ mod mount;
 mod mount_point;
 mod options;
 mod pool;
+mod preload;
 mod protocol;
 mod renames;
 mod requests;

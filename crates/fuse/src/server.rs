@@ -16,6 +16,7 @@ use crate::eviction::Eviction;
 use crate::handles::{Listings, Mappable};
 use crate::handshake::Kernel;
 use crate::mount_point::MountPoint;
+use crate::preload::Preload;
 use crate::renames::Renames;
 use crate::statistics::{RequestStatistics, Statistics};
 
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub(crate) eviction: Eviction,
     pub(crate) mappable: Mappable,
     pub(crate) listings: Listings,
+    pub(crate) preload: Preload,
     pub(crate) renames: Renames,
     pub(crate) statistics: Statistics,
     /// Requests being served that the kernel sent without waiting: written-back pages and forgotten nodes.
@@ -58,6 +60,7 @@ impl Server {
             eviction: Eviction::default(),
             mappable: Mappable::default(),
             listings: Listings::default(),
+            preload: Preload::default(),
             renames: Renames::default(),
             statistics: Statistics::default(),
             unawaited: 0.into(),

@@ -29,6 +29,10 @@ impl Reply {
         self.end - HEADER_BYTES
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.end = HEADER_BYTES;
+    }
+
     /// Returns the whole answer to a request, and starts afresh. A failure has no body.
     pub(crate) fn finish(&mut self, unique: u64, outcome: Outcome) -> &[u8] {
         match outcome {
@@ -49,7 +53,7 @@ impl Reply {
     }
 
     /// Lets `produce` write up to `limit_bytes` in place, and keeps as many as it says it wrote.
-    pub(crate) fn fill(&mut self, limit_bytes: usize, produce: impl FnOnce(&mut [u8]) -> Outcome<usize>) -> Outcome {
+    pub(crate) fn fill<E>(&mut self, limit_bytes: usize, produce: impl FnOnce(&mut [u8]) -> Result<usize, E>) -> Result<(), E> {
         self.end += produce(&mut self.buffer[self.end..][..limit_bytes])?;
         Ok(())
     }

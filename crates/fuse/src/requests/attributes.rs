@@ -5,6 +5,7 @@ use pandofs_volume::{Kind, SetAttributes, Timestamp, Volume};
 use super::names::permissions;
 use super::privileges;
 use crate::protocol::{Fields, Opcode, Outcome, Reply, Request};
+use crate::server::Shared;
 
 const MODE: u32 = 1 << 0;
 const UID: u32 = 1 << 1;
@@ -25,8 +26,11 @@ pub(super) fn get(volume: &Volume, request: Request, reply: &mut Reply) -> Outco
     Ok(())
 }
 
-pub(super) fn set(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
-    let given = request.fields.u32()?;
+pub(super) fn set(shared: &Shared, mut request: Request, reply: &mut Reply) -> Outcome {
+    let (volume, given) = (&shared.volume, request.fields.u32()?);
+    if given & SIZE != 0 {
+        shared.preload.give_up(request.node);
+    }
     let mut changes = decode(given, request.fields)?;
     if given & (MODE | UID | GID | SIZE | ACCESSED | MODIFIED) == 0 {
         // This is `chown(-1, -1)`, or comes before a write that drops privileges itself. The kernel has checked no

@@ -19,7 +19,7 @@ const WAITING_SEEKS_MAX: usize = 8;
 
 pub(super) fn read(volume: &Volume, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
     let (offset, length_bytes) = (fields.skip(8)?.u64()?, fields.u32()?);
-    reply.fill(length_bytes as usize, |buffer| Ok(volume.read(node, offset, buffer)?))
+    Ok(reply.fill(length_bytes as usize, |buffer| volume.read(node, offset, buffer))?)
 }
 
 pub(super) fn write(shared: &Shared, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {

@@ -2,14 +2,16 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Attributes, Kind, Take, Volume};
+use pandofs_volume::{Attributes, Kind, Take};
 
 use crate::protocol::{Opcode, Outcome, Reply, Request, TRANSFER_BYTES_MAX};
+use crate::server::Shared;
 
 /// The fields of `fuse_dirent` before the name.
 const RECORD_HEADER_BYTES: usize = 24;
 
-pub(super) fn list(volume: &Volume, Request { opcode, node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn list(shared: &Shared, Request { opcode, node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+    let volume = &shared.volume;
     let (offset, room_bytes) = (fields.skip(8)?.u64()?, (fields.u32()? as usize).min(TRANSFER_BYTES_MAX));
     let mut page = Page { reply, room_bytes, with_attributes: opcode == Opcode::ListWithAttributes };
     if offset < 1 {
@@ -19,7 +21,11 @@ pub(super) fn list(volume: &Volume, Request { opcode, node, mut fields, .. }: Re
         page.add(b"..", 2, volume.parent(node)?.0, None);
     }
     let outcome = volume.list(node, offset, |listed| {
-        page.add(listed.name.as_bytes(), listed.offset, listed.attributes.inode, Some(&listed.attributes))
+        let take = page.add(listed.name.as_bytes(), listed.offset, listed.attributes.inode, Some(&listed.attributes));
+        if take == Take::Node {
+            shared.preload.note_listed(node, &listed);
+        }
+        take
     });
     // The uses counted so far must reach the kernel. It then asks for the rest, and meets the failure.
     if page.reply.body_bytes() > 0 { Ok(()) } else { Ok(outcome?) }

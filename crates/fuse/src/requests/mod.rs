@@ -39,7 +39,7 @@ pub(crate) fn answer(server: &Server, mut request: Request, reply: &mut Reply) -
         Opcode::Rename | Opcode::RenameWithFlags => names::rename(shared, request),
 
         Opcode::GetAttributes | Opcode::Statx => attributes::get(volume, request, reply),
-        Opcode::SetAttributes => attributes::set(volume, request, reply),
+        Opcode::SetAttributes => attributes::set(shared, request, reply),
         Opcode::GetXattr => xattrs::get(volume, request, reply),
         Opcode::ListXattrs => xattrs::list(volume, request, reply),
         Opcode::SetXattr => xattrs::set(shared, request),
@@ -50,7 +50,7 @@ pub(crate) fn answer(server: &Server, mut request: Request, reply: &mut Reply) -
         Opcode::Release => opening::release(shared, request),
         Opcode::OpenDirectory => opening::open_directory(shared, request, reply),
         Opcode::ReleaseDirectory => Ok(()),
-        Opcode::List | Opcode::ListWithAttributes => listing::list(volume, request, reply),
+        Opcode::List | Opcode::ListWithAttributes => listing::list(shared, request, reply),
 
         Opcode::Read => data::read(volume, request, reply),
         Opcode::Write => data::write(shared, request, reply),

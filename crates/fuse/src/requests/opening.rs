@@ -3,6 +3,7 @@
 use pandofs_volume::{New, NodeId};
 
 use super::names::permissions;
+use crate::preload;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 use crate::server::Shared;
 
@@ -21,6 +22,11 @@ pub(super) fn open(shared: &Shared, mut request: Request, reply: &mut Reply) -> 
     // This is the only chance to stop a writable mapping, whose stores every reader would see in the page cache.
     if flags & libc::O_ACCMODE != libc::O_RDONLY && shared.volume.attributes(request.node)?.read_only {
         return Err(Errno(libc::EROFS));
+    }
+    if flags & (libc::O_ACCMODE | libc::O_DIRECT) == libc::O_RDONLY {
+        preload::before_reading(shared, request.node, reply);
+    } else {
+        shared.preload.give_up(request.node);
     }
     give_handle(shared, request.node, flags, reply);
     Ok(())

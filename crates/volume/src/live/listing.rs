@@ -18,6 +18,7 @@ const LAST_PAGE_ENTRIES: usize = 256;
 
 /// An entry of a directory.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Listed<'a> {
     /// Its name.
     pub name: &'a OsStr,
@@ -25,6 +26,8 @@ pub struct Listed<'a> {
     pub offset: u64,
     /// Its attributes.
     pub attributes: Attributes,
+    /// Whether nothing is using its node, under any name.
+    pub is_new: bool,
 }
 
 /// What the receiver of an entry did with it.
@@ -132,14 +135,15 @@ fn offer(
     found: Resolved,
     receive: &mut impl FnMut(Listed) -> Take,
 ) -> Result<Take> {
-    let attributes = match table.node_for(&slot, &found) {
+    let node = table.node_for(&slot, &found);
+    let attributes = match node {
         Some(id) => table.attributes(id)?,
         None => {
             let read_only = table.node(slot.parent)?.read_only || found.inode.snapshot_root;
             found.inode.attributes(table.free_id(found.inode.number).0, read_only)
         }
     };
-    let take = receive(Listed { name: OsStr::from_bytes(&slot.name), offset, attributes });
+    let take = receive(Listed { name: OsStr::from_bytes(&slot.name), offset, attributes, is_new: node.is_none() });
     if take != Take::Stop {
         table.cursors.note_listed(offset, slot.name.clone());
     }

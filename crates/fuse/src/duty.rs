@@ -1,0 +1,109 @@
+//! Which serving threads look for requests.
+//!
+//! Waking a thread costs more than serving most requests. So one thread is *on duty*, and serves request after request
+//! while the others sleep on a one-shot `epoll` entry for the device: the *bell*. The bell is armed whenever nobody is
+//! on duty, and otherwise only to call for help.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use parking_lot::Mutex;
+use rustix::event::EventfdFlags;
+use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
+
+pub(crate) struct Duty {
+    device: OwnedFd,
+    bell: OwnedFd,
+    /// An event in the same `epoll` set, which wakes every sleeper.
+    stop_event: OwnedFd,
+    /// The other half of the processors is for the callers.
+    threads_max: usize,
+    roster: Mutex<Roster>,
+}
+
+#[derive(Default)]
+struct Roster {
+    threads: usize,
+    /// Counts the times that everyone was relieved.
+    shift: u64,
+    is_armed: bool,
+}
+
+/// Shows that a thread is on duty, unless it has been relieved since.
+#[must_use]
+pub(crate) struct Badge {
+    shift: u64,
+}
+
+impl Duty {
+    pub(crate) fn new(device: impl AsFd) -> io::Result<Self> {
+        let (device, bell) = (device.as_fd().try_clone_to_owned()?, epoll::create(CreateFlags::CLOEXEC)?);
+        let stop_event = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
+        epoll::add(&bell, &stop_event, EventData::new_u64(0), EventFlags::IN)?;
+        epoll::add(&bell, &device, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
+        let threads_max = (rustix::thread::sched_getaffinity(None)?.count() as usize / 2).max(1);
+        let roster = Mutex::new(Roster { is_armed: true, ..Roster::default() });
+        Ok(Self { device, bell, stop_event, threads_max, roster })
+    }
+
+    /// Sleeps until the bell rings, and goes on duty.
+    pub(crate) fn wait(&self) -> io::Result<Badge> {
+        let mut events = [Event { flags: EventFlags::empty(), data: EventData::new_u64(0) }];
+        rustix::io::retry_on_intr(|| epoll::wait(&self.bell, &mut events, None))?;
+        let mut roster = self.roster.lock();
+        (roster.threads, roster.is_armed) = (roster.threads + 1, false);
+        Ok(Badge { shift: roster.shift })
+    }
+
+    /// Goes off duty, to sleep or to do something that may wait.
+    pub(crate) fn leave(&self, badge: Badge) -> io::Result<()> {
+        let mut roster = self.roster.lock();
+        roster.threads -= usize::from(badge.shift == roster.shift);
+        if roster.threads == 0 { self.set_bell(&mut roster, true) } else { Ok(()) }
+    }
+
+    /// Stays on duty, or goes back to it if nobody else has taken over.
+    pub(crate) fn resume(&self, badge: Option<Badge>) -> io::Result<Option<Badge>> {
+        let mut roster = self.roster.lock();
+        let badge = badge.filter(|badge| badge.shift == roster.shift);
+        if badge.is_some() || roster.threads > 0 {
+            return Ok(badge);
+        }
+        roster.threads = 1;
+        self.set_bell(&mut roster, false)?;
+        Ok(Some(Badge { shift: roster.shift }))
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.roster.lock().threads
+    }
+
+    /// Lets the next request wake one more thread, if there are processors for it.
+    pub(crate) fn call_for_help(&self) -> io::Result<()> {
+        let mut roster = self.roster.lock();
+        if roster.threads < self.threads_max { self.set_bell(&mut roster, true) } else { Ok(()) }
+    }
+
+    /// Takes all threads off duty, because they are stuck. Returns whether there were any.
+    pub(crate) fn relieve_all(&self) -> io::Result<bool> {
+        let mut roster = self.roster.lock();
+        roster.shift += 1;
+        self.set_bell(&mut roster, true)?;
+        Ok(std::mem::take(&mut roster.threads) > 0)
+    }
+
+    /// Wakes every sleeper, now and from now on.
+    pub(crate) fn stop(&self) {
+        // Only an overflow of the event's counter could make this fail, and then it is signalled already.
+        let _ = rustix::io::write(&self.stop_event, &1u64.to_ne_bytes());
+    }
+
+    /// A bell that has rung counts as armed until its thread is on duty, which is as good.
+    fn set_bell(&self, roster: &mut Roster, is_armed: bool) -> io::Result<()> {
+        if std::mem::replace(&mut roster.is_armed, is_armed) == is_armed {
+            return Ok(());
+        }
+        let flags = if is_armed { EventFlags::IN | EventFlags::ONESHOT } else { EventFlags::ONESHOT };
+        Ok(epoll::modify(&self.bell, &self.device, EventData::new_u64(0), flags)?)
+    }
+}

@@ -1,0 +1,166 @@
+//! Putting small files in the kernel's page cache before they are read.
+//!
+//! That saves each a request. For a program that reads a directory's files in order it also runs ahead, so the server
+//! fetches the next files while the program works on this one.
+//!
+//! Storing pages would race with every change to a file, and wait for every read of it. So it is done only to files
+//! that have been neither opened nor truncated since a listing made their nodes, and those requests wait for it.
+
+use std::collections::{HashMap, VecDeque};
+
+use pandofs_volume::{Kind, Listed, NodeId};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::protocol::Reply;
+use crate::server::Shared;
+
+/// The kernel's own read-ahead serves larger files as well.
+const FILE_BYTES_MAX: u64 = 256 << 10;
+/// Up to this size, the kernel would read all of a file for a look at its start.
+const UNASKED_BYTES_MAX: u64 = 16 << 10;
+/// How many listed files are sure to be remembered; up to twice as many are.
+const GENERATION_FILES: usize = 1 << 14;
+const AHEAD_FILES: usize = 8;
+/// After this many files were opened in the order of their listing, more are expected to be.
+const CONVINCING_STREAK: u32 = 3;
+
+#[derive(Default)]
+pub(crate) struct Preload {
+    files: Mutex<Files>,
+    stored: Condvar,
+}
+
+#[derive(Default)]
+struct Files {
+    young: HashMap<NodeId, File>,
+    old: HashMap<NodeId, File>,
+    /// The last entry that was listed, after its directory, if it is one of these files.
+    last_listed: Option<(NodeId, NodeId)>,
+    streak: u32,
+    /// To be stored when no request waits.
+    wanted: VecDeque<NodeId>,
+    being_stored: Vec<NodeId>,
+}
+
+struct File {
+    size_bytes: u64,
+    /// The entry after it. Nothing follows past a directory, whose files a walk would read first.
+    next: Option<NodeId>,
+    /// Whether it is another's `next`, and that one has not been opened.
+    is_early: bool,
+    progress: Progress,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Listed,
+    Wanted,
+    Stored,
+}
+
+impl Files {
+    fn get(&mut self, node: NodeId) -> Option<&mut File> {
+        self.young.get_mut(&node).or_else(|| self.old.get_mut(&node))
+    }
+
+    /// Notes that a file is opened for reading, and decides which others will be.
+    fn follow(&mut self, opened: &File) {
+        self.streak = match opened {
+            File { is_early: true, .. } => self.streak / 2,
+            File { next: Some(_), .. } => (self.streak + 1).min(4 * CONVINCING_STREAK),
+            File { next: None, .. } => self.streak,
+        };
+        if let Some(next) = opened.next.and_then(|next| self.get(next)) {
+            next.is_early = false;
+        }
+        let mut next = opened.next.filter(|_| self.streak > CONVINCING_STREAK);
+        for _ in 0..AHEAD_FILES {
+            let Some((node, file)) = next.and_then(|node| Some((node, self.get(node)?))) else { return };
+            next = file.next;
+            if file.progress == Progress::Listed {
+                file.progress = Progress::Wanted;
+                self.wanted.push_back(node);
+            }
+        }
+    }
+}
+
+impl Preload {
+    /// Call it for each entry whose node the kernel gets, before any other request can find that node.
+    pub(crate) fn note_listed(&self, directory: NodeId, listed: &Listed) {
+        let (node, size_bytes) = (listed.attributes.node(), listed.attributes.size_bytes);
+        let files = &mut *self.files.lock();
+        let previous = files.last_listed.take().filter(|(parent, _)| *parent == directory);
+        if !listed.is_new || listed.attributes.kind != Kind::File || size_bytes > FILE_BYTES_MAX {
+            return;
+        }
+        let is_early = previous.and_then(|(_, node)| files.get(node)).map(|file| file.next = Some(node)).is_some();
+        if files.young.len() == GENERATION_FILES {
+            std::mem::swap(&mut files.young, &mut files.old);
+            files.young.clear();
+        }
+        files.old.remove(&node);
+        files.young.insert(node, File { size_bytes, next: None, is_early, progress: Progress::Listed });
+        files.last_listed = Some((directory, node));
+    }
+
+    /// Call it before a file is truncated, or opened for anything but cached reads.
+    pub(crate) fn give_up(&self, node: NodeId) {
+        self.take(&mut self.files.lock(), node);
+    }
+
+    fn take(&self, files: &mut MutexGuard<Files>, node: NodeId) -> Option<File> {
+        self.stored.wait_while(files, |files| files.being_stored.contains(&node));
+        files.young.remove(&node).or_else(|| files.old.remove(&node))
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        !self.files.lock().wanted.is_empty()
+    }
+}
+
+/// Call it before a file is opened for cached reads. `scratch` is left empty.
+pub(crate) fn before_reading(shared: &Shared, node: NodeId, scratch: &mut Reply) {
+    let mut files = shared.preload.files.lock();
+    let Some(file) = shared.preload.take(&mut files, node) else { return };
+    files.follow(&file);
+    if file.progress != Progress::Stored && (files.streak > CONVINCING_STREAK || file.size_bytes <= UNASKED_BYTES_MAX) {
+        store(shared, files, node, file.size_bytes, scratch);
+    }
+}
+
+/// Stores the next file that is expected to be read.
+pub(crate) fn do_next(shared: &Shared, scratch: &mut Reply) {
+    let mut files = shared.preload.files.lock();
+    if let Some(node) = files.wanted.pop_front()
+        && let Some(file) = files.get(node).filter(|file| file.progress == Progress::Wanted)
+    {
+        file.progress = Progress::Stored;
+        let size_bytes = file.size_bytes;
+        store(shared, files, node, size_bytes, scratch);
+    }
+}
+
+fn store(shared: &Shared, mut files: MutexGuard<Files>, node: NodeId, size_bytes: u64, scratch: &mut Reply) {
+    /// Lets those who wait for the file go on, also after a panic.
+    struct Storing<'a>(&'a Preload, NodeId, &'a mut Reply);
+
+    impl Drop for Storing<'_> {
+        fn drop(&mut self) {
+            self.2.clear();
+            self.0.files.lock().being_stored.retain(|node| *node != self.1);
+            self.0.stored.notify_all();
+        }
+    }
+
+    if size_bytes == 0 {
+        return;
+    }
+    files.being_stored.push(node);
+    drop(files);
+    let storing = Storing(&shared.preload, node, scratch);
+    // Whoever reads the file will meet any failure again, and be told of it.
+    let _ = shared.channel.store_pages(node, size_bytes as usize, storing.2, |bytes| {
+        shared.volume.read(node, 0, bytes).is_ok_and(|read_bytes| read_bytes == bytes.len())
+    });
+}
