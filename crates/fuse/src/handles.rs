@@ -54,9 +54,17 @@ impl Default for Listings {
 impl Listings {
     /// Records that a directory is being opened, and returns whether it is unchanged since the last time.
     pub(crate) fn reopen(&self, directory: &Attributes, parent: NodeId) -> bool {
-        let slot = &self.states[self.hasher.hash_one(directory.inode) as usize % self.states.len()];
         let changed = directory.changed;
         let state = self.hasher.hash_one((directory.inode, parent, changed.seconds, changed.nanoseconds));
-        slot.swap(state, Ordering::Relaxed) == state
+        self.slot(directory.node()).swap(state, Ordering::Relaxed) == state
+    }
+
+    /// Makes the kernel ask for a directory's entries again when it is next opened.
+    pub(crate) fn forget(&self, directory: NodeId) {
+        self.slot(directory).store(0, Ordering::Relaxed);
+    }
+
+    fn slot(&self, directory: NodeId) -> &AtomicU64 {
+        &self.states[self.hasher.hash_one(directory) as usize % self.states.len()]
     }
 }

@@ -15,6 +15,7 @@ mod eviction;
 mod guard;
 mod handles;
 mod handshake;
+mod interest;
 mod mount;
 mod mount_point;
 mod options;

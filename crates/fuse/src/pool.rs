@@ -21,7 +21,7 @@ use crate::{preload, requests};
 const THREADS_MAX: usize = 64;
 
 /// How long a thread polls before it sleeps.
-const POLL: Duration = Duration::from_micros(100);
+const POLL: Duration = Duration::from_micros(250);
 
 /// A request that takes this long has waited, or is worth another thread anyway.
 const SLOW: Duration = Duration::from_micros(60);

@@ -86,12 +86,13 @@ impl Files {
 }
 
 impl Preload {
-    /// Call it for each entry whose node the kernel gets, before any other request can find that node.
-    pub(crate) fn note_listed(&self, directory: NodeId, listed: &Listed) {
-        let (node, size_bytes) = (listed.attributes.node(), listed.attributes.size_bytes);
+    /// Call it for each listed entry. Give those whose node the kernel gets, before any request can find that node.
+    pub(crate) fn note_listed(&self, directory: NodeId, listed: Option<&Listed>) {
         let files = &mut *self.files.lock();
         let previous = files.last_listed.take().filter(|(parent, _)| *parent == directory);
-        if !listed.is_new || listed.attributes.kind != Kind::File || size_bytes > FILE_BYTES_MAX {
+        let Some(Listed { is_new: true, attributes, .. }) = listed else { return };
+        let (node, size_bytes) = (attributes.node(), attributes.size_bytes);
+        if attributes.kind != Kind::File || size_bytes > FILE_BYTES_MAX {
             return;
         }
         let is_early = previous.and_then(|(_, node)| files.get(node)).map(|file| file.next = Some(node)).is_some();

@@ -15,6 +15,7 @@ use crate::control::Control;
 use crate::eviction::Eviction;
 use crate::handles::{Listings, Mappable};
 use crate::handshake::Kernel;
+use crate::interest::Interest;
 use crate::mount_point::MountPoint;
 use crate::preload::Preload;
 use crate::renames::Renames;
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     pub(crate) eviction: Eviction,
     pub(crate) mappable: Mappable,
     pub(crate) listings: Listings,
+    pub(crate) interest: Interest,
     pub(crate) preload: Preload,
     pub(crate) renames: Renames,
     pub(crate) statistics: Statistics,
@@ -60,6 +62,7 @@ impl Server {
             eviction: Eviction::default(),
             mappable: Mappable::default(),
             listings: Listings::default(),
+            interest: Interest::default(),
             preload: Preload::default(),
             renames: Renames::default(),
             statistics: Statistics::default(),

@@ -3,7 +3,7 @@
 //! A batch is kept in the encoding that the log stores, and the memory table points into it. So a value is copied
 //! once on its way in.
 
-use std::ops::RangeBounds;
+use std::ops::{BitOr, RangeBounds};
 
 use crate::codec::{Decoder, Encode};
 use crate::error::{Error, Result};
@@ -24,6 +24,29 @@ const CLONE: u8 = 4;
 const RENAME: u8 = 5;
 const DECLARE: u8 = 6;
 
+/// Which kinds of change there are, as a bit for each code.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Contents(u8);
+
+impl Contents {
+    pub(crate) const PUTS: Self = Self(1 << Kind::Put as u8);
+    pub(crate) const DELETES: Self = Self(1 << Kind::Delete as u8);
+    pub(crate) const UPSERTS: Self = Self(1 << Kind::Upsert as u8);
+    const ERASES: Self = Self(1 << ERASE);
+
+    pub(crate) fn within(self, other: Self) -> bool {
+        self.0 & !other.0 == 0
+    }
+}
+
+impl BitOr for Contents {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
 /// Changes that [`Store::write`](crate::Store::write) applies in order, and all or none of them.
 ///
 /// None of them reads anything. A batch that goes past a limit is refused when it is written.
@@ -32,6 +55,7 @@ pub struct Batch {
     pub(crate) encoded: Vec<u8>,
     pub(crate) operations: usize,
     pub(crate) clones: usize,
+    pub(crate) contents: Contents,
     /// One bit for each merge function that the batch names.
     pub(crate) functions: [u64; 4],
     pub(crate) use_reserve: bool,
@@ -124,6 +148,7 @@ impl Batch {
             self.oversize = Some("a key is longer than 1 MiB");
         }
         self.operations += 1;
+        self.contents.0 |= u8::from(code != DECLARE) << code;
         self.encoded.push(code);
         &mut self.encoded
     }
@@ -165,13 +190,17 @@ impl Batch {
         out.string(name.as_bytes());
     }
 
+    pub(crate) fn erases(&self) -> bool {
+        Contents::ERASES.within(self.contents)
+    }
+
     pub(crate) fn function_ids(&self) -> impl Iterator<Item = u8> + use<> {
-        self.functions.into_iter().zip([0, 64, 128, 192]).flat_map(|(mut bits, base)| {
-            std::iter::from_fn(move || {
-                let lowest = (bits != 0).then(|| bits.trailing_zeros() as u8)?;
-                bits &= bits - 1;
-                Some(base + lowest)
-            })
+        let mut words = self.functions;
+        std::iter::from_fn(move || {
+            let at = words.iter().position(|&word| word != 0)?;
+            let lowest = words[at].trailing_zeros() as u8;
+            words[at] &= words[at] - 1;
+            Some(64 * at as u8 + lowest)
         })
     }
 

@@ -91,6 +91,14 @@ impl<'a> Decoder<'a> {
 
     #[inline]
     pub(crate) fn varint(&mut self) -> Result<u64> {
+        match *self.0 {
+            [low @ ..0x80, ..] => self.take(1).map(|_| low.into()),
+            [low, high @ ..0x80, ..] => self.take(2).map(|_| u64::from(low & 0x7f) | u64::from(high) << 7),
+            _ => self.long_varint(),
+        }
+    }
+
+    fn long_varint(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;

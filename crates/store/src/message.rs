@@ -88,18 +88,21 @@ impl Functions {
         Ok(())
     }
 
-    /// The one delta that does what `older` and `newer` do, if each is one delta and their function has it.
+    /// The one delta that does what `older` and `newer` do, if each is one delta and their function has it. It is never
+    /// longer than the two.
     pub(crate) fn combine(&self, older: &[u8], newer: &[u8]) -> Result<Option<Vec<u8>>> {
+        let apart_bytes = older.len() + newer.len();
         let (mut older, mut newer) = (Decoder(older), Decoder(newer));
         let ((id, first), (other_id, second)) = (decode_delta(&mut older)?, decode_delta(&mut newer)?);
         if id != other_id || !older.is_empty() || !newer.is_empty() {
             return Ok(None);
         }
-        Ok(self.find(id)?.1.combine(first, second).map(|delta| {
+        let combined = self.find(id)?.1.combine(first, second).map(|delta| {
             let mut payload = Vec::with_capacity(delta.len() + 4);
             encode_delta(id, &delta, &mut payload);
             payload
-        }))
+        });
+        Ok(combined.filter(|payload| payload.len() <= apart_bytes))
     }
 
     /// The value of a key, given what lies below its upserts and those upserts, oldest first.

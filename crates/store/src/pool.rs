@@ -1,5 +1,7 @@
-//! A few threads for work that nobody waits for.
+//! Spreading work over threads.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -7,7 +9,7 @@ use parking_lot::Mutex;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// Its threads start with the first job, so a store that never needs them opens sooner.
+/// A few threads for work that nobody waits for. They start with the first job, so a store that never needs them opens sooner.
 pub(crate) struct Pool {
     name: &'static str,
     size: usize,
@@ -59,4 +61,25 @@ impl Pool {
             threads.into_iter().for_each(|thread| _ = thread.join());
         }
     }
+}
+
+/// Does `work` for each item, on this thread and up to `threads - 1` others. The results are in the items' order.
+pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let share = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        numbers.map_while(|number| Some((number, work(items.get(number)?)))).collect::<Vec<_>>()
+    };
+    let mut results = thread::scope(|scope| {
+        // Without a helper it only takes longer.
+        let spawn = |_| thread::Builder::new().name("merge".into()).spawn_scoped(scope, share).ok();
+        let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
+        let mut results = share();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -93,7 +93,7 @@ impl Store {
     /// # Errors
     /// [`Error::Damaged`] if something that may hold the key cannot be read.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        let state = self.engine.state.read();
+        let state = self.engine.sorted_state();
         let (lookup, version) = (Lookup::start(key.as_ref(), &state.active), state.version.clone());
         drop(state);
         lookup.finish(&version)
@@ -101,7 +101,7 @@ impl Store {
 
     /// The store as it is now, for scans and for reads that must agree with each other.
     pub fn view(&self) -> View {
-        self.engine.state.read().view()
+        self.engine.view()
     }
 
     /// Makes everything durable, and waits until the space of what was removed or overwritten is free.

@@ -66,6 +66,8 @@ impl Job {
     /// Runs the job in a new process, and tells of each workload as it ends.
     pub fn run(&self, label: &str) -> Result<Vec<Outcome>> {
         let mut command = Command::new(std::env::current_exe()?);
+        // The usual advice under a memory limit. Otherwise glibc keeps apart what each thread has freed.
+        command.env("MALLOC_ARENA_MAX", "2");
         let mut child = command.arg("store-job").arg(serde_json::to_string(self)?).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(child.stdout.take().expect("it is piped")).lines();
         let outcomes: Result<Vec<Outcome>> = lines
@@ -106,7 +108,8 @@ impl Job {
             let session_end = elapsed + SESSION;
             engine.session(workload.writes(), &mut |session| {
                 while !is_done && elapsed < session_end {
-                    operations += client.step(workload, session)?;
+                    let left = if let Goal::Operations(wanted) = goal { wanted - operations } else { u64::MAX };
+                    operations += client.step(workload, session, left)?;
                     // Reading the clock costs a good part of the quickest operations.
                     if operations % 16 == 0 || workload == Workload::ScanFull {
                         elapsed = start.elapsed();

@@ -11,6 +11,9 @@ use super::data::{Model, scramble};
 use super::engines::Session;
 use super::zipf::Zipf;
 
+/// The model takes this many writes at a time, so that its cache misses overlap and hardly count. The engine gets them
+/// one by one.
+const PREPARED_WRITES: u64 = 64;
 const SHORT_SCAN_RECORDS: usize = 50;
 /// A full scan goes in pieces of this many records, so that it can be stopped.
 const FULL_SCAN_PIECE_RECORDS: usize = 100_000;
@@ -72,9 +75,9 @@ impl Client {
     }
 
     /// Does the workload's next step, and returns how many operations that was.
-    pub fn step(&mut self, workload: Workload, session: &mut dyn Session) -> Result<u64> {
+    pub fn step(&mut self, workload: Workload, session: &mut dyn Session, most_operations: u64) -> Result<u64> {
         match workload {
-            Workload::Insert => self.insert(session)?,
+            Workload::Insert => return self.insert_some(session, most_operations),
             Workload::Get => _ = self.any_record().get(session)?,
             Workload::ScanShort => _ = self.any_record().scan(session, SHORT_SCAN_RECORDS)?,
             Workload::ScanFull => {
@@ -82,10 +85,7 @@ impl Client {
                 self.next_scanned_slot = next_slot;
                 return Ok(records);
             }
-            Workload::Upsert => {
-                self.upserts += 1;
-                self.upserted_record(self.upserts).upsert(session)?;
-            }
+            Workload::Upsert => return self.upsert_some(session, most_operations),
             Workload::GetAfterUpserts => {
                 let number = self.random.u64(1..=self.upserts);
                 self.upserted_record(number).get(session)?;
@@ -93,6 +93,21 @@ impl Client {
             _ => self.step_ycsb(workload, session)?,
         }
         Ok(1)
+    }
+
+    fn insert_some(&mut self, session: &mut dyn Session, most_operations: u64) -> Result<u64> {
+        let slots: Vec<u64> = (0..most_operations.min(PREPARED_WRITES)).map(|_| self.model.insert()).collect();
+        slots.iter().try_for_each(|&slot| session.put(&self.model.key(slot), &self.model.value(slot)))?;
+        Ok(slots.len() as u64)
+    }
+
+    fn upsert_some(&mut self, session: &mut dyn Session, most_operations: u64) -> Result<u64> {
+        let numbers = self.upserts + 1..=self.upserts + most_operations.min(PREPARED_WRITES);
+        let slots: Vec<u64> = numbers.map(|number| self.upserted_record(number).slot).collect();
+        self.upserts += slots.len() as u64;
+        slots.iter().for_each(|&slot| self.model.increment(slot));
+        slots.iter().try_for_each(|&slot| session.upsert(&self.model.key(slot), &1u64.to_le_bytes()))?;
+        Ok(slots.len() as u64)
     }
 
     fn step_ycsb(&mut self, workload: Workload, session: &mut dyn Session) -> Result<()> {
@@ -149,11 +164,6 @@ impl Record<'_> {
     fn update(self, session: &mut dyn Session) -> Result<()> {
         self.model.increment(self.slot);
         session.put(&self.model.key(self.slot), &self.model.value(self.slot))
-    }
-
-    fn upsert(self, session: &mut dyn Session) -> Result<()> {
-        self.model.increment(self.slot);
-        session.upsert(&self.model.key(self.slot), &1u64.to_le_bytes())
     }
 
     /// Returns how many records there were, and the slot after the last.

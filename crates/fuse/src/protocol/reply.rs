@@ -53,7 +53,11 @@ impl Reply {
     }
 
     /// Lets `produce` write up to `limit_bytes` in place, and keeps as many as it says it wrote.
-    pub(crate) fn fill<E>(&mut self, limit_bytes: usize, produce: impl FnOnce(&mut [u8]) -> Result<usize, E>) -> Result<(), E> {
+    pub(crate) fn fill<E>(
+        &mut self,
+        limit_bytes: usize,
+        produce: impl FnOnce(&mut [u8]) -> Result<usize, E>,
+    ) -> Result<(), E> {
         self.end += produce(&mut self.buffer[self.end..][..limit_bytes])?;
         Ok(())
     }

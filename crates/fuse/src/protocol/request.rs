@@ -16,6 +16,8 @@ pub(crate) struct Request<'a> {
     pub(crate) node: NodeId,
     pub(crate) uid: u32,
     pub(crate) gid: u32,
+    /// The calling thread.
+    pub(crate) pid: u32,
     pub(crate) fields: Fields<'a>,
 }
 
@@ -24,8 +26,9 @@ impl<'a> Request<'a> {
         let mut fields = Fields(message);
         let opcode = Opcode::from_code(fields.skip(4)?.u32()?);
         let (unique, node, uid, gid) = (fields.u64()?, fields.node()?, fields.u32()?, fields.u32()?);
-        fields.skip(8)?;
-        Ok(Self { opcode, unique, node, uid, gid, fields })
+        let pid = fields.u32()?;
+        fields.skip(4)?;
+        Ok(Self { opcode, unique, node, uid, gid, pid, fields })
     }
 
     pub(crate) fn caller(&self, umask: u32) -> Caller {

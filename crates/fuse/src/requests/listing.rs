@@ -10,23 +10,36 @@ use crate::server::Shared;
 /// The fields of `fuse_dirent` before the name.
 const RECORD_HEADER_BYTES: usize = 24;
 
-pub(super) fn list(shared: &Shared, Request { opcode, node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn list(
+    shared: &Shared,
+    Request { opcode, node, pid, mut fields, .. }: Request,
+    reply: &mut Reply,
+) -> Outcome {
     let volume = &shared.volume;
     let (offset, room_bytes) = (fields.skip(8)?.u64()?, (fields.u32()? as usize).min(TRANSFER_BYTES_MAX));
     let mut page = Page { reply, room_bytes, with_attributes: opcode == Opcode::ListWithAttributes };
     if offset < 1 {
-        page.add(b".", 1, node.0, None);
+        page.add(b".", 1, (node.0, Kind::Directory), None);
     }
     if offset < 2 {
-        page.add(b"..", 2, volume.parent(node)?.0, None);
+        page.add(b"..", 2, (volume.parent(node)?.0, Kind::Directory), None);
     }
+    let (mut offer, mut withheld) = (shared.interest.offer(pid, offset < 2), 0);
     let outcome = volume.list(node, offset, |listed| {
-        let take = page.add(listed.name.as_bytes(), listed.offset, listed.attributes.inode, Some(&listed.attributes));
-        if take == Take::Node {
-            shared.preload.note_listed(node, &listed);
+        let Attributes { inode, kind, .. } = listed.attributes;
+        let is_withheld = listed.is_new && offer.withholds(kind);
+        withheld += usize::from(is_withheld);
+        let attributes = Some(&listed.attributes).filter(|_| !is_withheld);
+        let take = page.add(listed.name.as_bytes(), listed.offset, (inode, kind), attributes);
+        if take != Take::Stop {
+            shared.preload.note_listed(node, Some(&listed).filter(|_| take == Take::Node));
         }
         take
     });
+    if withheld > 1 {
+        // Whoever lists it next may want more than names.
+        shared.listings.forget(node);
+    }
     // The uses counted so far must reach the kernel. It then asks for the rest, and meets the failure.
     if page.reply.body_bytes() > 0 { Ok(()) } else { Ok(outcome?) }
 }
@@ -38,20 +51,20 @@ struct Page<'a> {
 }
 
 impl Page<'_> {
-    /// Adds an entry if it fits. Only `.` and `..` come without attributes.
-    fn add(&mut self, name: &[u8], offset: u64, inode: u64, attributes: Option<&Attributes>) -> Take {
+    /// Adds an entry if it fits.
+    fn add(&mut self, name: &[u8], offset: u64, (inode, kind): (u64, Kind), attributes: Option<&Attributes>) -> Take {
         let padded_bytes = name.len().next_multiple_of(8);
         let entry_bytes = if self.with_attributes { Reply::ENTRY_BYTES } else { 0 };
         if self.reply.body_bytes() + entry_bytes + RECORD_HEADER_BYTES + padded_bytes > self.room_bytes {
             return Take::Stop;
         }
+        let attributes = attributes.filter(|_| self.with_attributes);
         match attributes {
-            Some(attributes) if self.with_attributes => self.reply.entry(attributes),
-            _ => self.reply.zeros(entry_bytes),
+            Some(attributes) => self.reply.entry(attributes),
+            None => self.reply.zeros(entry_bytes),
         };
-        let kind = attributes.map_or(Kind::Directory, |attributes| attributes.kind);
         self.reply.u64(inode).u64(offset).u32(name.len() as u32).u32(kind.mode_bits() >> 12);
         self.reply.bytes(name).zeros(padded_bytes - name.len());
-        if self.with_attributes { Take::Node } else { Take::Name }
+        if attributes.is_some() { Take::Node } else { Take::Name }
     }
 }

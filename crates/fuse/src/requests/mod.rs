@@ -27,7 +27,7 @@ pub(crate) fn answer(server: &Server, mut request: Request, reply: &mut Reply) -
     let shared = &*server.0;
     let (volume, node) = (&shared.volume, request.node);
     match request.opcode {
-        Opcode::Lookup => names::lookup(volume, request, reply),
+        Opcode::Lookup => names::lookup(shared, request, reply),
         Opcode::Forget | Opcode::ForgetMany => forget(shared, request),
         Opcode::MakeNode => names::make_node(volume, request, reply),
         Opcode::MakeDirectory => names::make_directory(volume, request, reply),

@@ -7,9 +7,12 @@ use pandofs_volume::{Error, Kind, New, Rename, Volume};
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 use crate::server::Shared;
 
-pub(super) fn lookup(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
-    match volume.lookup(request.node, request.fields.name()?) {
-        Ok(attributes) => reply.entry(&attributes),
+pub(super) fn lookup(shared: &Shared, mut request: Request, reply: &mut Reply) -> Outcome {
+    match shared.volume.lookup(request.node, request.fields.name()?) {
+        Ok(attributes) => {
+            shared.interest.note_lookup(attributes.kind);
+            reply.entry(&attributes)
+        }
         Err(Error::NotFound) => reply.absent_entry(),
         Err(error) => return Err(error.into()),
     };

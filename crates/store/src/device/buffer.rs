@@ -1,48 +1,121 @@
 //! Memory that direct I/O accepts.
 
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
-use bytes::Bytes;
+use memmap2::{Advice, MmapMut};
+use parking_lot::Mutex;
 
 use super::SECTOR_BYTES;
 
+/// An allocator deals well with anything smaller.
+const LARGE_BYTES: usize = 256 << 10;
+const SPARE_BYTES_MAX: usize = 20 << 20;
+
 /// Growable bytes that start at a multiple of the sector size.
 pub(crate) struct Buffer {
-    memory: Vec<u8>,
+    memory: Memory,
     start: usize,
+    end: usize,
+}
+
+enum Memory {
+    /// It never grows, since it would lose its alignment.
+    Heap(Vec<u8>),
+    Mapped(MmapMut, Arc<Spares>),
+}
+
+/// The memory of large buffers, kept for the next ones. Fresh memory would have to be faulted in and zeroed, which
+/// costs more than filling it. It is mapped, because allocators hoard what many threads have freed.
+#[derive(Default)]
+pub(crate) struct Spares(Mutex<VecDeque<MmapMut>>);
+
+impl Spares {
+    /// A buffer of `len` bytes, which may hold anything.
+    pub(crate) fn buffer(self: &Arc<Self>, len: usize) -> Buffer {
+        match (len >= LARGE_BYTES).then(|| self.take(len)).flatten() {
+            Some(memory) => Buffer { memory: Memory::Mapped(memory, self.clone()), start: 0, end: len },
+            None => Buffer::zeroed(len),
+        }
+    }
+
+    fn take(&self, len: usize) -> Option<MmapMut> {
+        let mut spares = self.0.lock();
+        let fitting = spares.iter().rposition(|memory| (len..=2 * len).contains(&memory.len()));
+        let spare = fitting.and_then(|at| spares.remove(at));
+        drop(spares);
+        spare.or_else(|| MmapMut::map_anon(len + len / 8).ok().inspect(|memory| _ = memory.advise(Advice::HugePage)))
+    }
+
+    fn keep(&self, memory: MmapMut) {
+        let (mut spares, mut surplus) = (self.0.lock(), Vec::new());
+        spares.push_back(memory);
+        while spares.iter().map(|memory| memory.len()).sum::<usize>() > SPARE_BYTES_MAX {
+            surplus.extend(spares.pop_front());
+        }
+        drop(spares);
+    }
+}
+
+impl Memory {
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(bytes, _) => bytes,
+        }
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(bytes, _) => bytes,
+        }
+    }
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self { memory: Memory::Heap(Vec::new()), start: 0, end: 0 }
+    }
 }
 
 impl Buffer {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
-        let mut memory = Vec::<u8>::with_capacity(capacity + SECTOR_BYTES);
-        let start = memory.as_ptr().addr().wrapping_neg() % SECTOR_BYTES;
-        memory.resize(start, 0);
-        Self { memory, start }
+        let mut buffer = Self::zeroed(capacity);
+        buffer.truncate(0);
+        buffer
     }
 
     pub(crate) fn zeroed(len: usize) -> Self {
-        let mut memory = vec![0; len + SECTOR_BYTES];
+        let memory = vec![0; len + SECTOR_BYTES];
         let start = memory.as_ptr().addr().wrapping_neg() % SECTOR_BYTES;
-        memory.truncate(start + len);
-        Self { memory, start }
+        Self { memory: Memory::Heap(memory), start, end: start + len }
     }
 
     /// `bytes`, and zeros up to a whole number of sectors.
     pub(crate) fn padded(bytes: &[u8]) -> Self {
-        let mut buffer = Self::with_capacity(bytes.len().next_multiple_of(SECTOR_BYTES));
-        buffer.extend(bytes);
-        buffer.pad();
+        let mut buffer = Self::zeroed(bytes.len().next_multiple_of(SECTOR_BYTES));
+        buffer[..bytes.len()].copy_from_slice(bytes);
         buffer
     }
 
+    #[inline]
     pub(crate) fn extend(&mut self, bytes: &[u8]) {
-        // The vector must never move by itself, since it would lose its alignment.
-        if self.memory.capacity() - self.memory.len() < bytes.len() {
-            let mut larger = Self::with_capacity(2 * self.len() + bytes.len());
-            larger.memory.extend_from_slice(self);
-            *self = larger;
+        if self.memory.bytes().len() - self.end < bytes.len() {
+            self.grow(2 * self.len() + bytes.len());
         }
-        self.memory.extend_from_slice(bytes);
+        self.memory.bytes_mut()[self.end..][..bytes.len()].copy_from_slice(bytes);
+        self.end += bytes.len();
+    }
+
+    #[cold]
+    fn grow(&mut self, capacity: usize) {
+        let mut larger = Self::with_capacity(capacity);
+        larger.extend(self);
+        *self = larger;
     }
 
     pub(crate) fn pad(&mut self) {
@@ -50,11 +123,15 @@ impl Buffer {
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
-        self.memory.truncate(self.start + len);
+        self.end = self.end.min(self.start + len);
     }
+}
 
-    pub(crate) fn freeze(self) -> Bytes {
-        Bytes::from(self.memory).slice(self.start..)
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Memory::Mapped(memory, home) = std::mem::replace(&mut self.memory, Memory::Heap(Vec::new())) {
+            home.keep(memory);
+        }
     }
 }
 
@@ -62,12 +139,18 @@ impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.memory[self.start..]
+        &self.memory.bytes()[self.start..self.end]
     }
 }
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.memory[self.start..]
+        &mut self.memory.bytes_mut()[self.start..self.end]
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
     }
 }

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::{Buffer, Device, SECTOR, SECTOR_BYTES};
+use super::{Buffer, Device, SECTOR, SECTOR_BYTES, Spares};
 use crate::codec::{Decoder, Encode};
 use crate::error::{Result, ensure};
 
@@ -59,6 +60,7 @@ pub(crate) struct Traffic {
 pub(crate) struct Disk {
     pub device: Box<dyn Device>,
     pub traffic: Traffic,
+    pub spares: Arc<Spares>,
 }
 
 /// For `len` bytes at `at` in what `extents` hold end to end: each part's device offset, and its place in those bytes.
@@ -74,7 +76,7 @@ fn parts(extents: &[Extent], at: usize, len: usize) -> impl Iterator<Item = (u64
 
 impl Disk {
     pub(crate) fn new(device: impl Device) -> Self {
-        Self { device: Box::new(device), traffic: Traffic::default() }
+        Self { device: Box::new(device), traffic: Traffic::default(), spares: Arc::default() }
     }
 
     fn read_into(&self, extents: &[Extent], at: usize, buffer: &mut [u8]) -> io::Result<()> {
@@ -89,9 +91,9 @@ impl Disk {
     /// Reads any range of the bytes that `extents` hold.
     pub(crate) fn read(&self, extents: &[Extent], range: Range<usize>) -> io::Result<Bytes> {
         let start = range.start - range.start % SECTOR_BYTES;
-        let mut buffer = Buffer::zeroed(range.end.next_multiple_of(SECTOR_BYTES) - start);
+        let mut buffer = self.spares.buffer(range.end.next_multiple_of(SECTOR_BYTES) - start);
         self.read_into(extents, start, &mut buffer)?;
-        Ok(buffer.freeze().slice(range.start - start..range.end - start))
+        Ok(Bytes::from_owner(buffer).slice(range.start - start..range.end - start))
     }
 
     /// Reads the first `len` bytes, with zeros for each sector that cannot be read. Also tells whether all could be.

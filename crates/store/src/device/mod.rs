@@ -7,7 +7,7 @@ pub mod sim;
 
 use std::io;
 
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Buffer, Spares};
 pub(crate) use disk::{Disk, Extent};
 pub use file::{Access, FileDevice};
 

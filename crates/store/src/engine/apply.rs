@@ -20,7 +20,7 @@ const MAX_GROWTH_BYTES: usize = crate::batch::MAX_BATCH_BYTES;
 const MAX_PENDING_RANGES: usize = 64;
 
 /// What a batch turned out to add, beyond its own bytes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Growth {
     pub bytes: u64,
     /// That of the highest node that it cloned.
@@ -38,6 +38,7 @@ impl State {
         shape: Shape,
         admit: impl FnOnce(Growth) -> Result<T>,
     ) -> Result<T> {
+        self.sort_pile();
         let outcome = catch_unwind(AssertUnwindSafe(|| self.apply(&batch, shape).and_then(admit)));
         if let Ok(Ok(_)) = outcome {
             self.load.batches.push(batch);

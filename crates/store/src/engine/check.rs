@@ -39,7 +39,7 @@ impl Engine {
         if mend {
             self.ensure_writable()?;
         }
-        let view = self.state.read().view();
+        let view = self.view();
         let tree = &view.version.tree;
         let mut report = Report::default();
         report.note(self.passed_over.clone().map_or(Ok(()), Err))?;

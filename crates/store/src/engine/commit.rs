@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use bytes::Bytes;
 
 use super::Engine;
+use super::pace::Pace;
 use crate::device::{Extent, SECTOR};
 use crate::durable::journal::Journal;
 use crate::durable::log::Log;
@@ -39,10 +40,10 @@ impl Unlogged {
         Self { first_sequence: None, batches: Vec::new(), bytes: 0, limit_bytes, checkpoint_sequence }
     }
 
-    pub(super) fn push(&mut self, batch: Bytes) {
+    pub(super) fn push(&mut self, batch: &Bytes) {
         self.bytes += batch.len();
         if self.first_sequence.is_some() && self.bytes < self.limit_bytes {
-            self.batches.push(batch);
+            self.batches.push(batch.clone());
         } else {
             self.give_up();
         }
@@ -193,7 +194,7 @@ impl Engine {
             let has_changed = || !Arc::ptr_eq(&committer.trees[0], &self.tree());
             // A store that is only ever open for a moment must get its merges too.
             for _ in 0..if has_changed() { 2 } else { 0 } {
-                self.maintain()?;
+                self.maintain(Pace::Steady)?;
             }
             let _maintainer = self.maintainer.lock();
             committer.superblock.is_clean = true;

@@ -51,7 +51,8 @@ impl Engine {
         fill: impl FnOnce(&mut Sink<'_>) -> Result<()>,
     ) -> Result<Vec<Slice>> {
         let produce = |deliver: &mut dyn FnMut(Built) -> Result<()>| {
-            let mut sink = Sink { builder: Builder::new(self.shape, self.compression, expected_bytes), deliver };
+            let mut sink =
+                Sink { builder: Builder::new(self.disk(), self.shape, self.compression, expected_bytes), deliver };
             fill(&mut sink).and_then(|()| sink.finish_run())
         };
         if !self.has_threads || expected_bytes < (2 * self.shape.leaf_bytes).max(1 << 20) {

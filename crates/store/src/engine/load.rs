@@ -40,7 +40,7 @@ impl Store {
     ) -> Result<u64> {
         let engine = &*self.engine;
         engine.ensure_writable()?;
-        let mut builder = Builder::new(engine.shape, engine.compression, engine.shape.leaf_bytes);
+        let mut builder = Builder::new(engine.disk(), engine.shape, engine.compression, engine.shape.leaf_bytes);
         let (mut layers, mut last_key, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
         for entry in entries {
             let (key, value) = entry?;

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::thread;
 
+use super::pace::Pace;
 use super::{Effort, Engine};
 use crate::device::SECTOR;
 use crate::error::{Error, Result};
 use crate::message::Kind;
-use crate::range::Direction;
+use crate::pool::in_parallel;
+use crate::range::{Direction, RangeRef};
 use crate::read::{Merger, Source};
 use crate::run::{Appetite, Fault, RunCursor};
 use crate::space::Need;
@@ -22,10 +23,8 @@ use crate::tree::{Draft, Edge, Layer, Node, Slice, Summary, Tree, unique_nodes};
 pub(super) struct Maintainer {
     /// Runs that could not be read for compaction, by id.
     pub unreadable_runs: HashSet<u64>,
-    /// The last tree in which tidying found nothing to do, and how hard it looked.
-    pub tidied: Option<(Weak<Tree>, Effort)>,
-    /// How many merges run at once.
-    pub threads: usize,
+    /// The last tree in which tidying found nothing to do, how hard it looked, and how much space was in use.
+    pub tidied: Option<(Weak<Tree>, Effort, u64)>,
 }
 
 pub(super) struct Job<'a> {
@@ -46,21 +45,38 @@ const MAX_JOBS: usize = 256;
 
 impl Engine {
     /// Does a round of work on the tree. Returns false if there was none, or no room for it.
-    pub(super) fn maintain(&self) -> Result<bool> {
+    pub(super) fn maintain(&self, pace: Pace) -> Result<bool> {
         let maintainer = self.maintainer.lock();
         let worked = self.guarded(|| {
-            let reshaped = self.take_inbox();
+            let reshaped = self.take_inbox() | (pace != Pace::Flood && self.flush_onto_merges());
             let tree = self.tree();
             let urgency = |node: &Node| if let Some(Chore::Merge { urgency, .. }) = node.chore { urgency } else { 0 };
-            let mut nodes = unique_nodes(&tree.root, |node| node.summary.urgency > 0);
-            nodes.retain(|node| urgency(node) > 0);
+            let least_urgency = pace.least_urgency();
+            let mut nodes = unique_nodes(&tree.root, |node| node.summary.urgency >= least_urgency);
+            nodes.retain(|node| urgency(node) >= least_urgency);
             nodes.sort_by_key(|node| Reverse(urgency(node)));
             let job = |node| Plan::for_node(node, self.shape).map(|plan| Job { node, need: self.need_of(&plan), plan });
             let jobs = nodes.into_iter().filter_map(job);
-            Ok(self.run_jobs(&tree, jobs, |summary| summary.urgency > 0, &maintainer)? || reshaped)
+            Ok(self.run_jobs(&tree, jobs, |summary| summary.urgency > 0, pace)? || reshaped)
         });
         parking_lot::MutexGuard::unlock_fair(maintainer);
         worked
+    }
+
+    /// Sends down the buffers over nodes that are about to be rewritten, since they then merge for free.
+    fn flush_onto_merges(&self) -> bool {
+        let is_due = |node: &Node| {
+            let below = || node.edges.iter().map(|edge| &edge.node.summary);
+            let rewritten_bytes = below().fold(0, |bytes, summary| summary.backlog_bytes.saturating_add(bytes));
+            node.height > 0 && !node.layers.is_empty() && rewritten_bytes > node.summary.size.bytes / 2
+        };
+        let (tree, reshaper, enter) = (self.tree(), self.reshaper(), |summary: &Summary| summary.backlog_bytes > 0);
+        let has_any = unique_nodes(&tree.root, |node| enter(&node.summary)).into_iter().any(is_due);
+        if let Some(root) = tree.root.as_ref().filter(|_| has_any) {
+            let flush = |node: &Node| is_due(node).then(|| vec![reshaper.flush(node.draft())]);
+            self.replace_root(reshaper.rewrite(root, enter, flush), 0);
+        }
+        has_any
     }
 
     /// Each removal from a full store may leave a tiny run. Those must merge even then, or they would use up the
@@ -94,16 +110,19 @@ impl Engine {
         });
     }
 
-    /// Runs the first of `jobs`, about a leaf's worth for each thread. `enter` must lead to their nodes.
+    /// Runs the first of `jobs`, a few leaves' worth at most. `enter` must lead to their nodes.
     pub(super) fn run_jobs<'a>(
         &self,
         tree: &Tree,
         jobs: impl Iterator<Item = Job<'a>>,
         enter: fn(&Summary) -> bool,
-        maintainer: &Maintainer,
+        pace: Pace,
     ) -> Result<bool> {
+        let threads = self.merge_threads(pace);
         let mut groups: Vec<Vec<Job<'_>>> = Vec::new();
-        let mut budget_bytes = self.shape.leaf_bytes.max(1 << 18) * maintainer.threads as u64;
+        // Threads that have several jobs each spend less of a round waiting for the last.
+        let leaves = if pace == Pace::Hurried && threads > 1 { 4 * threads } else { threads };
+        let mut budget_bytes = self.shape.leaf_bytes.max(1 << 18) * leaves as u64;
         for job in jobs.take(MAX_JOBS) {
             let bytes = policy::total(job.plan.inputs()).bytes;
             if let Some(group) = groups.iter_mut().find(|group| group[0].is_same_merge(&job)) {
@@ -117,9 +136,7 @@ impl Engine {
         }
 
         let mut drafts = HashMap::new();
-        for (group, outcome) in
-            groups.iter().zip(in_parallel(&groups, maintainer.threads, |group| self.merge(&group[0])))
-        {
+        for (group, outcome) in groups.iter().zip(in_parallel(&groups, threads, |group| self.merge(&group[0]))) {
             let outputs = match outcome {
                 Err(Error::Full) => continue,
                 outcome => outcome?,
@@ -166,7 +183,8 @@ impl Engine {
             }
         }
 
-        let (mut merger, mut fault) = (Merger::new(sources, Direction::Forward, is_bottom), None);
+        let range = inputs.iter().map(|input| input.range.as_ref()).reduce(RangeRef::hull).unwrap_or(RangeRef::ALL);
+        let (mut merger, mut fault) = (Merger::new(sources, range, Direction::Forward, is_bottom), None);
         let outputs = self.emit(policy::total(inputs).bytes, Some(job.need), |sink| {
             while merger.advance(context).map_err(|found| fault.insert(found).1.error.clone())? {
                 let (kind, payload) = merger.message();
@@ -184,18 +202,4 @@ impl Engine {
             (outputs, _) => outputs,
         }
     }
-}
-
-fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    if threads == 1 || items.len() <= 1 {
-        return items.iter().map(work).collect();
-    }
-    thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(threads));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>())).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }

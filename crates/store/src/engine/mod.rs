@@ -11,6 +11,8 @@ mod emit;
 mod load;
 mod maintain;
 mod open;
+mod pace;
+mod pile;
 mod seal;
 mod tidy;
 mod workers;
@@ -23,6 +25,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
+use crate::batch::Contents;
 use crate::bell::Bell;
 use crate::device::Disk;
 use crate::durable::skeleton::Declared;
@@ -43,6 +46,7 @@ pub(crate) struct Engine {
     table_bytes: u64,
     is_writable: bool,
     pub has_threads: bool,
+    cores: usize,
     pub context: Arc<Context>,
     pub allocator: Arc<Allocator>,
     /// What a salvaging open had to pass over.
@@ -51,13 +55,16 @@ pub(crate) struct Engine {
     /// Orders writers.
     gate: Mutex<()>,
     committer: Mutex<commit::Committer>,
-    sealer: Mutex<()>,
+    /// It holds the activity at the last seal.
+    sealer: Mutex<pace::Activity>,
     maintainer: Mutex<maintain::Maintainer>,
     pub state: RwLock<State>,
 
     /// Why the store takes no more writes. The first reason sticks.
     pub failure: OnceLock<String>,
     is_closed: AtomicBool,
+    /// See [`pace::Pace::Flood`].
+    is_flooded: AtomicBool,
     durable_sequence: AtomicU64,
     next_origin: AtomicU64,
     /// What the tables hold that is not in runs yet. Writers wait on `sealed` while this is too much.
@@ -100,10 +107,14 @@ struct Load {
     declared: std::collections::BTreeSet<u8>,
     /// Its batches. The table points into them anyway, and can be made again from them.
     batches: Vec<bytes::Bytes>,
+    /// Until this is set, the table is empty and its batches are a [`pile`] with these contents.
+    is_sorted: bool,
+    piled: Contents,
+    piled_operations: usize,
 }
 
 impl State {
-    pub(crate) fn view(&self) -> View {
+    fn view(&self) -> View {
         View { active: self.active.clone(), version: self.version.clone() }
     }
 }

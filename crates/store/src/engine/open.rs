@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, RwLock};
 
 use super::commit::{Committer, Unlogged};
-use super::maintain::Maintainer;
 use super::{Bells, Engine, Load, State};
 use crate::device::{Buffer, Device, Disk, Extent, SECTOR};
 use crate::durable::journal::{Journal, JournalPlace};
@@ -55,11 +54,6 @@ impl Parts {
             unlogged: Unlogged::new(&superblock),
             declared: loaded.declared,
         };
-        let cores = if options.background {
-            rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count())
-        } else {
-            1
-        };
         Engine {
             id: superblock.id,
             shape,
@@ -67,15 +61,17 @@ impl Parts {
             table_bytes: options.table_bytes.map_or(8 * shape.leaf_bytes, |bytes| bytes.max(1) as u64),
             is_writable,
             has_threads: options.background,
+            cores: rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize),
             context,
             allocator,
             passed_over: None,
             gate: Mutex::new(()),
-            sealer: Mutex::new(()),
-            maintainer: Mutex::new(Maintainer { threads: (cores as usize / 2).clamp(1, 4), ..Maintainer::default() }),
+            sealer: Mutex::default(),
+            maintainer: Mutex::default(),
             state: RwLock::new(state),
             failure: OnceLock::new(),
             is_closed: AtomicBool::new(false),
+            is_flooded: AtomicBool::new(false),
             durable_sequence: AtomicU64::new(sequence),
             next_origin: AtomicU64::new(superblock.next_origin),
             unsealed_bytes: AtomicU64::new(0),

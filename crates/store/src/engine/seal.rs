@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::pace::Pace;
 use super::{Engine, Load, State};
 use crate::error::Result;
 use crate::range::RangeRef;
@@ -10,8 +11,8 @@ use crate::read::Frozen;
 use crate::table::ENTRY_OVERHEAD_BYTES;
 use crate::tree::{Layer, Tree};
 
-/// Beyond this urgency merging has fallen behind.
-const TOLERATED_URGENCY: usize = 6;
+/// This far beyond the urgency at which merges start, they have fallen behind.
+const TOLERATED_URGENCY: usize = 12;
 const TOLERATED_INBOX_LAYERS: usize = 64;
 
 impl State {
@@ -21,9 +22,9 @@ impl State {
         if self.sequence == version.frozen.first().map_or(version.sealed_sequence, |newest| newest.sequence) {
             return false;
         }
+        let table = self.take_table();
         let Load { charged_bytes, promised_bytes, .. } = std::mem::take(&mut self.load);
-        let frozen =
-            Frozen { table: std::mem::take(&mut self.active), sequence: self.sequence, charged_bytes, promised_bytes };
+        let frozen = Frozen { table, sequence: self.sequence, charged_bytes, promised_bytes };
         Arc::make_mut(&mut self.version).frozen.insert(0, frozen);
         self.unlogged.resume_after(self.sequence);
         true
@@ -44,9 +45,13 @@ impl Engine {
     pub(super) fn seal_frozen(&self, sequence: u64) -> Result<bool> {
         let mut sealed_any = false;
         while self.state.read().version.sealed_sequence < sequence {
-            let sealer = self.sealer.lock();
+            let mut sealer = self.sealer.lock();
             let oldest = self.state.read().version.frozen.last().cloned();
             let Some(oldest) = oldest.filter(|oldest| oldest.sequence <= sequence) else { break };
+            let activity = self.activity_since(&mut sealer);
+            if self.has_threads && oldest.charged_bytes >= self.table_bytes {
+                self.is_flooded.store(self.is_unread(oldest.charged_bytes, activity), Relaxed);
+            }
             self.guarded(|| self.seal(&oldest))?;
             sealed_any = true;
             // Someone who needed only this table must not wait for the next.
@@ -95,9 +100,10 @@ impl Engine {
     fn help_merging(&self) -> Result<()> {
         let tree = self.tree();
         let urgency = tree.tops().map(|top| top.node.summary.urgency).max().unwrap_or(0);
-        let rounds = urgency.saturating_sub(TOLERATED_URGENCY).div_ceil(2).min(8)
+        let pace = if self.is_flooded.load(Relaxed) { Pace::Flood } else { Pace::Steady };
+        let rounds = urgency.saturating_sub(pace.least_urgency() + TOLERATED_URGENCY).div_ceil(4).min(8)
             + usize::from(tree.inbox.len() > TOLERATED_INBOX_LAYERS);
         drop(tree);
-        (0..rounds).try_for_each(|_| self.maintain().map(drop))
+        (0..rounds).try_for_each(|_| self.maintain(pace).map(drop))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::maintain::{Job, Maintainer};
+use super::pace::Pace;
 use crate::device::SECTOR;
 use crate::error::{Error, Result};
 use crate::range::{Direction, Range, union};
@@ -39,20 +40,24 @@ impl Effort {
 
 impl Engine {
     /// Does a round of tidying. Returns false if nothing was worth it.
-    pub(super) fn tidy(&self, effort: Effort) -> Result<bool> {
+    pub(super) fn tidy(&self, effort: Effort, pace: Pace) -> Result<bool> {
         let maintainer = &mut *self.maintainer.lock();
         self.guarded(|| {
             self.take_inbox();
             let tree = self.tree();
-            let is_tidy = |(tidied, how): &(_, Effort)| *how >= effort && Arc::downgrade(&tree).ptr_eq(tidied);
+            let leased_bytes = self.allocator.leased_bytes();
+            // What had no room may have it now.
+            let is_tidy = |(tidied, how, then_bytes): &(_, Effort, u64)| {
+                *how >= effort && *then_bytes <= leased_bytes && Arc::downgrade(&tree).ptr_eq(tidied)
+            };
             let Some(root) = tree.root.as_ref().filter(|_| !maintainer.tidied.as_ref().is_some_and(is_tidy)) else {
                 return Ok(false);
             };
             let census = Census::of([root]);
             let worked = self.compact_runs(root, &census, effort, maintainer)?
                 || self.flush_buffers(root, &census, effort)
-                || self.run_jobs(&tree, self.leaves_to_rewrite(&census, effort), |_| true, maintainer)?;
-            maintainer.tidied = (!worked).then(|| (Arc::downgrade(&tree), effort));
+                || self.run_jobs(&tree, self.leaves_to_rewrite(&census, effort), |_| true, pace)?;
+            maintainer.tidied = (!worked).then(|| (Arc::downgrade(&tree), effort, leased_bytes));
             Ok(worked)
         })
     }
@@ -66,7 +71,9 @@ impl Engine {
                 return Ok(());
             }
             let had_inbox = !self.tree().inbox.is_empty();
-            if !(had_inbox && self.maintain()? || self.tidy(effort)? || self.maintain()?) {
+            // Merges side by side need room side by side.
+            let pace = if effort == Effort::Desperate { Pace::Steady } else { Pace::Hurried };
+            if !(had_inbox && self.maintain(pace)? || self.tidy(effort, pace)? || self.maintain(pace)?) {
                 break;
             }
         }
@@ -128,7 +135,7 @@ impl Engine {
 
     fn compact(&self, usage: &Usage<'_>, visible_bytes: u64) -> Result<Option<Arc<Run>>> {
         let (reader, same_keys) = (&self.context.reader, Translation::default());
-        let mut builder = Builder::new(self.shape, self.compression, visible_bytes);
+        let mut builder = Builder::new(self.disk(), self.shape, self.compression, visible_bytes);
         for range in usage.visible_ranges() {
             let cursor =
                 RunCursor::open(reader, usage.run, &same_keys, range.as_ref(), Direction::Forward, Appetite::Once);
@@ -212,7 +219,7 @@ impl Engine {
 
     /// The tree as it will be when every range message has arrived.
     pub(crate) fn visible_tree(&self) -> Option<Edge> {
-        let view = self.state.read().view();
+        let view = self.view();
         view.subgraph(&Range::prefix(&[]), self.shape)
     }
 }

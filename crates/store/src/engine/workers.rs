@@ -1,18 +1,20 @@
 //! The background threads. Each sleeps until there is work, so an idle store uses no CPU.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::pace::{Activity, Pace, Watch};
 use super::{Effort, Engine};
 use crate::bell::Bell;
 use crate::error::Result;
 
 /// With the time that a commit takes, this makes everything durable within a second.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
-/// A store that is never quiet does its housekeeping at every so many commits.
-const BUSY_TICKS: u64 = 4;
+/// A store that is never quiet does its housekeeping at every so many commits: while it is written, and while it is not.
+const WRITING_TICKS: u64 = 2;
+const BUSY_TICKS: u64 = 12;
 
 #[derive(Default)]
 pub(crate) struct Workers(Vec<JoinHandle<()>>);
@@ -46,27 +48,42 @@ fn seal(engine: &Engine) -> Result<()> {
 }
 
 fn maintain(engine: &Engine) -> Result<()> {
-    let bell = &engine.bells.maintain;
-    while bell.wait(Duration::ZERO) {
-        while !bell.is_stopped() && engine.adopt_clones().and_then(|()| engine.maintain())? {}
-        if engine.bells.tidy_wanted.swap(false, Relaxed) {
-            let sequence = engine.state.read().sequence;
-            while !bell.is_stopped() && engine.tidy(Effort::Routine)? && engine.state.read().sequence == sequence {}
+    let (bell, mut watch) = (&engine.bells.maintain, Watch::new());
+    let mut is_tidying = false;
+    while is_tidying || bell.wait(Duration::ZERO) {
+        let (pace, start) = (watch.pace(engine), Instant::now());
+        // Tidying goes on beside the writes that call for it, but gives way to a flood and to readers alone.
+        is_tidying &= pace == Pace::Hurried || pace == Pace::Steady && watch.sees_writes();
+        is_tidying |= engine.bells.tidy_wanted.swap(false, Relaxed);
+
+        engine.adopt_clones()?;
+        if engine.maintain(pace)? {
+            bell.ring();
+        } else if is_tidying && !engine.tidy(Effort::Routine, pace)? {
+            is_tidying = false;
             engine.shrink_journal()?;
             engine.allocator.give_back();
+        } else if is_tidying && pace != Pace::Hurried {
+            bell.rest(start.elapsed() / 2);
         }
+        is_tidying &= !bell.is_stopped();
     }
     Ok(())
 }
 
 fn commit(engine: &Engine) -> Result<()> {
-    let activity = || (engine.state.read().sequence, engine.context.reader.misses.load(Relaxed));
-    let (mut last_activity, mut ticks) = (activity(), 0);
+    let (mut last_activity, mut ticks) = (Activity::default(), 0);
     while engine.bells.commit.wait(COMMIT_INTERVAL) {
+        let activity = engine.activity_since(&mut last_activity);
+        let is_flood =
+            activity.accepted_bytes >= engine.table_bytes / 4 && engine.is_unread(activity.accepted_bytes, activity);
+        if !is_flood && engine.is_flooded.swap(false, Relaxed) {
+            engine.bells.maintain.ring();
+        }
         engine.sync()?;
-        let is_quiet = std::mem::replace(&mut last_activity, activity()) == last_activity;
         ticks += 1;
-        let keeps_house = is_quiet || ticks % BUSY_TICKS == 0;
+        let is_writing = activity.accepted_bytes > 0 && !engine.is_flooded.load(Relaxed);
+        let keeps_house = activity.is_quiet() || ticks % if is_writing { WRITING_TICKS } else { BUSY_TICKS } == 0;
         if keeps_house && engine.state.read().load.has_removals {
             engine.seal_all()?;
         }
@@ -75,7 +92,7 @@ fn commit(engine: &Engine) -> Result<()> {
             engine.bells.tidy_wanted.store(true, Relaxed);
             engine.bells.maintain.ring();
         }
-        if !is_quiet {
+        if !activity.is_quiet() {
             engine.bells.commit.ring();
         }
     }
@@ -86,15 +103,20 @@ impl Engine {
     /// A merge serves every clone that is in the tree, but not one whose GOTO is still in a table. So large clones
     /// are sealed before anything is merged.
     fn adopt_clones(&self) -> Result<()> {
-        let view = self.state.read().view();
+        let state = self.state.read();
         let is_large = |target: &crate::tree::Edge| target.node.height > 0 && target.node.summary.urgency > 0;
-        let waits = view.tables().any(|table| table.targets().any(is_large));
-        drop(view);
+        let frozen = state.version.frozen.iter().filter_map(|frozen| LazyLock::get(&frozen.table));
+        let waits = frozen.chain([&state.active]).any(|table| table.targets().any(is_large));
+        drop(state);
         if waits { self.seal_all() } else { Ok(()) }
     }
 
     /// Does one piece of what the threads would do.
     pub(crate) fn step(&self) -> Result<bool> {
-        Ok(self.seal_frozen(u64::MAX)? || self.maintain()? || self.checkpoint()? || self.tidy(Effort::Routine)?)
+        let pace = Pace::Hurried;
+        Ok(self.seal_frozen(u64::MAX)?
+            || self.maintain(pace)?
+            || self.tidy(Effort::Routine, pace)?
+            || self.checkpoint()?)
     }
 }

@@ -1,6 +1,7 @@
 //! Accepting a batch: finding it room, pacing its writer, and putting it in the table.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::apply::Growth;
 use super::{Effort, Engine};
@@ -12,6 +13,7 @@ use crate::table::ENTRY_OVERHEAD_BYTES;
 
 /// Only clones of a range into itself, each doubling it, make a tree this high.
 const MAX_HEIGHT: usize = 48;
+const MERGE_PATIENCE: Duration = Duration::from_millis(20);
 
 impl Engine {
     pub(crate) fn write(&self, batch: Batch) -> Result<()> {
@@ -50,19 +52,25 @@ impl Engine {
         let state = &mut *self.state.write();
         // A refused batch may leave a name declared that no record has, so each table declares its own.
         for id in batch.function_ids().filter(|id| !state.load.declared.contains(id)) {
-            batch.declare(id, self.context.functions.name(id)?);
+            let name = self.context.functions.name(id)?;
+            state.declared.insert(id, name.to_owned());
+            batch.declare(id, name);
         }
         let (functions, encoded) = (batch.function_ids(), state.arena.keep(batch.encoded));
         let admit = |growth| Ok((growth, self.admit_growth(growth, copied_bytes)?));
-        let (growth, further_promise) = state.apply_whole(encoded.clone(), self.shape, admit)?;
+        let accepted_bytes = encoded.len() as u64;
+        let (growth, further_promise) = match state.pile_up(encoded, batch.contents, batch.operations) {
+            Ok(()) => Default::default(),
+            Err(encoded) => state.apply_whole(encoded, self.shape, admit)?,
+        };
         state.load.declared.extend(functions);
 
         // Replay starts from the checkpoint, and would have to copy what has been sealed since then.
         if batch.clones > 0 && state.version.sealed_sequence > state.unlogged.checkpoint_sequence {
             state.unlogged.give_up();
         }
-        self.accepted_bytes.fetch_add(encoded.len() as u64, Relaxed);
-        state.unlogged.push(encoded);
+        self.accepted_bytes.fetch_add(accepted_bytes, Relaxed);
+        state.unlogged.push(state.load.batches.last().expect("it was just applied"));
         state.load.promised_bytes += promise.keep() + further_promise.map_or(0, Promise::keep);
         state.load.charged_bytes += own_bytes + growth.bytes;
         self.unsealed_bytes.fetch_add(own_bytes + growth.bytes, Relaxed);
@@ -83,13 +91,15 @@ impl Engine {
 
     fn seal_for_clones(&self) -> Result<()> {
         self.seal_all()?;
-        let _maintainer = self.maintainer.lock();
+        // Clones share more of what has reached the nodes, but that is not worth the wait for a long merge.
+        let patience = if self.has_threads { MERGE_PATIENCE } else { Duration::MAX };
+        let Some(_maintainer) = self.maintainer.try_lock_for(patience) else { return Ok(()) };
         self.guarded(|| Ok(self.take_inbox())).map(drop)
     }
 
     /// What the batch's clones would copy, or `None` if a source has too much in memory.
     fn bytes_to_copy(&self, batch: &Batch) -> Result<Option<u64>> {
-        let view = self.state.read().view();
+        let view = self.view();
         let mut total = Some(0);
         for operation in operations(&batch.encoded) {
             if let Operation::Clone { from, to, source, .. } = operation? {
@@ -112,7 +122,7 @@ impl Engine {
 
     /// The sealer reports after each run, so writers that outrun the device wait often and briefly.
     fn wait_for_sealer(&self) -> Result<()> {
-        let is_behind = || self.unsealed_bytes.load(Relaxed) > self.table_bytes * 5 / 2 && self.failure.get().is_none();
+        let is_behind = || self.unsealed_bytes.load(Relaxed) > self.table_bytes * 2 && self.failure.get().is_none();
         if self.has_threads && is_behind() {
             self.sealed.1.wait_while(&mut self.sealed.0.lock(), |()| is_behind());
         }
@@ -133,9 +143,8 @@ impl Engine {
         }
         // Deletes beside a snapshot free nothing and may use up their part of the reserve. Removing the snapshot is
         // a range delete, so those have a part of their own.
-        let erases = operations(&batch.encoded).any(|operation| matches!(operation, Ok(Operation::Erase(_))));
         let last_need = match need {
-            Need::Removal if erases => Need::RangeRemoval,
+            Need::Removal if batch.erases() => Need::RangeRemoval,
             Need::Removal => Need::LastRemoval,
             other => other,
         };

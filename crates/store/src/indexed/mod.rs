@@ -147,7 +147,7 @@ impl IndexedTable {
     }
 
     fn view(&self) -> View {
-        self.engine.state.read().view()
+        self.engine.view()
     }
 }
 

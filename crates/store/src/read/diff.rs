@@ -84,7 +84,7 @@ impl Diff {
                     Appetite::Unknown,
                 )?);
             }
-            self.candidates[side] = Some(Merger::new(sources, Direction::Forward, true));
+            self.candidates[side] = Some(Merger::new(sources, range.as_ref(), Direction::Forward, true));
         }
         self.rest.start = suffixes.end;
         Ok(())

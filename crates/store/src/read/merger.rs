@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use super::Context;
+use crate::codec::head;
 use crate::error::Error;
 use crate::message::Kind;
-use crate::range::{Direction, Range};
+use crate::range::{Direction, Range, RangeRef};
 use crate::run::{Fault, Reader, RunCursor};
 use crate::table::PointCursor;
 
@@ -35,11 +36,21 @@ impl Source {
 /// A fault, and the place among the sources of the one that has it, if that is known.
 pub(crate) type SourceFault = (Option<usize>, Box<Fault>);
 
+/// A source's place in the order.
+#[derive(Clone, Copy)]
+struct Turn {
+    /// That of its key after the shared bytes, and inverted when going backward. Most often it alone decides.
+    head: u64,
+    source: usize,
+}
+
 pub(crate) struct Merger {
     /// Newest first.
     sources: Vec<Source>,
     /// The sources that have more, by their key and then their age. The next to be taken is last.
-    order: Vec<usize>,
+    order: Vec<Turn>,
+    /// How many bytes all keys share.
+    shared_bytes: usize,
     /// How many at the end of `order` are at the current key.
     taken: usize,
     is_new: bool,
@@ -53,13 +64,24 @@ pub(crate) struct Merger {
 }
 
 impl Merger {
-    pub(crate) fn new(sources: Vec<Source>, direction: Direction, is_bottom: bool) -> Self {
-        Self { sources, order: Vec::new(), taken: 0, is_new: true, direction, is_bottom, folded: None, ahead_chunks: 0 }
+    /// All keys of the sources lie in `range`.
+    pub(crate) fn new(sources: Vec<Source>, range: RangeRef<'_>, direction: Direction, is_bottom: bool) -> Self {
+        Self {
+            order: Vec::with_capacity(sources.len()),
+            sources,
+            shared_bytes: range.shared_prefix().len(),
+            taken: 0,
+            is_new: true,
+            direction,
+            is_bottom,
+            folded: None,
+            ahead_chunks: 0,
+        }
     }
 
     #[inline]
     fn newest(&self) -> &Source {
-        &self.sources[self.order[self.order.len() - 1]]
+        &self.sources[self.order[self.order.len() - 1].source]
     }
 
     #[inline]
@@ -90,74 +112,73 @@ impl Merger {
     #[inline]
     pub(super) fn advance_key(&mut self, reader: &Reader) -> Result<bool, SourceFault> {
         if std::mem::take(&mut self.is_new) {
-            self.start(reader)?;
+            self.order.extend((0..self.sources.len()).map(|source| Turn { head: 0, source }));
+            self.taken = self.sources.len();
         }
         let mut place = self.order.len() - std::mem::take(&mut self.taken);
         while place < self.order.len() {
-            if self.advance_source(self.order[place], reader)? {
-                self.settle(place);
+            if let Some(turn) = self.advance_source(self.order[place].source, reader)? {
+                self.settle(turn, place);
                 place += 1;
             } else {
                 self.order.remove(place);
             }
         }
-        for &number in self.order.iter().rev() {
-            let source = &self.sources[number];
+        let Some(first) = self.order.last() else { return Ok(false) };
+        for turn in self.order.iter().rev().take_while(|turn| turn.head == first.head) {
+            let source = &self.sources[turn.source];
             if self.taken > 0 && source.key() != self.key() {
                 break;
             }
             if let Source::Run(RunCursor { fault: Some(fault), .. }) = source {
-                return Err((Some(number), fault.clone()));
+                return Err((Some(turn.source), fault.clone()));
             }
             self.taken += 1;
         }
-        Ok(self.taken > 0)
+        Ok(true)
     }
 
     #[inline]
-    fn advance_source(&mut self, number: usize, reader: &Reader) -> Result<bool, SourceFault> {
-        match &mut self.sources[number] {
-            Source::Points(cursor) => Ok(cursor.advance()),
+    fn advance_source(&mut self, source: usize, reader: &Reader) -> Result<Option<Turn>, SourceFault> {
+        let has_more = match &mut self.sources[source] {
+            Source::Points(cursor) => cursor.advance(),
             Source::Run(cursor) => {
-                let more = cursor.advance(reader).map_err(|fault| (Some(number), fault))?;
+                let has_more = cursor.advance(reader).map_err(|fault| (Some(source), fault))?;
                 self.ahead_chunks = self.ahead_chunks.max(std::mem::take(&mut cursor.fetch.ahead_chunks));
-                Ok(more)
+                has_more
             }
-        }
+        };
+        Ok(has_more.then(|| {
+            let head = head(&self.sources[source].key()[self.shared_bytes..]);
+            Turn { head: if self.direction == Direction::Forward { head } else { !head }, source }
+        }))
     }
 
-    fn start(&mut self, reader: &Reader) -> Result<(), SourceFault> {
-        let mut order = Vec::with_capacity(self.sources.len());
-        for number in 0..self.sources.len() {
-            order.extend(self.advance_source(number, reader)?.then_some(number));
-        }
-        order.sort_by(|&a, &b| self.compare(b, a));
-        self.order = order;
-        Ok(())
-    }
-
-    /// The lesser of two sources is taken first.
+    /// The lesser of two is taken first.
     #[inline]
-    fn compare(&self, a: usize, b: usize) -> Ordering {
-        let by_key = self.sources[a].key().cmp(self.sources[b].key());
-        if self.direction == Direction::Forward { by_key } else { by_key.reverse() }.then(a.cmp(&b))
+    fn compare(&self, a: Turn, b: Turn) -> Ordering {
+        a.head.cmp(&b.head).then_with(|| {
+            let by_key = self.sources[a.source].key().cmp(self.sources[b.source].key());
+            if self.direction == Direction::Forward { by_key } else { by_key.reverse() }.then(a.source.cmp(&b.source))
+        })
     }
 
-    /// Moves the source at `place` down among those before it. Most often one source has many keys in a row.
+    /// Puts `turn` among those before `place`. Most often one source has many keys in a row.
     #[inline]
-    fn settle(&mut self, mut place: usize) {
-        while place > 0 && self.compare(self.order[place], self.order[place - 1]).is_gt() {
-            self.order.swap(place, place - 1);
+    fn settle(&mut self, turn: Turn, mut place: usize) {
+        while place > 0 && self.compare(turn, self.order[place - 1]).is_gt() {
+            self.order[place] = self.order[place - 1];
             place -= 1;
         }
+        self.order[place] = turn;
     }
 
     fn fold(&self, context: &Context) -> Result<(Kind, Vec<u8>), Error> {
         // Oldest first.
         let current = &self.order[self.order.len() - self.taken..];
-        let message = |number: &usize| self.sources[*number].message();
-        let base = current.iter().rposition(|number| message(number).0 != Kind::Upsert);
-        let upserts = current[base.map_or(0, |base| base + 1)..].iter().map(|number| message(number).1);
+        let message = |turn: &Turn| self.sources[turn.source].message();
+        let base = current.iter().rposition(|turn| message(turn).0 != Kind::Upsert);
+        let upserts = current[base.map_or(0, |base| base + 1)..].iter().map(|turn| message(turn).1);
         if base.is_none() && !self.is_bottom {
             return Ok((Kind::Upsert, context.functions.chain(upserts)?));
         }

@@ -7,7 +7,7 @@ mod scan;
 mod stack;
 
 use std::ops::RangeBounds;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
@@ -28,10 +28,13 @@ pub(crate) struct Context {
     pub functions: Functions,
 }
 
+/// A table that may have to be sorted first.
+pub(crate) type LazyTable = LazyLock<Table, Box<dyn FnOnce() -> Table + Send>>;
+
 /// A table that takes no more writes and waits to be sealed.
 #[derive(Clone)]
 pub(crate) struct Frozen {
-    pub table: Table,
+    pub table: Arc<LazyTable>,
     /// The last batch in it.
     pub sequence: u64,
     pub charged_bytes: u64,
@@ -85,6 +88,6 @@ impl View {
 
     /// Newest first.
     pub(crate) fn tables(&self) -> impl DoubleEndedIterator<Item = &Table> {
-        std::iter::once(&self.active).chain(self.version.frozen.iter().map(|frozen| &frozen.table))
+        std::iter::once(&self.active).chain(self.version.frozen.iter().map(|frozen| &**frozen.table))
     }
 }

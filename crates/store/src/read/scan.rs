@@ -83,11 +83,11 @@ impl Scan {
         for sheet in &stack.sheets {
             sources.extend(sheet.open(&version.context.reader, stack.range.as_ref(), self.direction, self.appetite)?);
         }
+        self.merger = Some(Merger::new(sources, stack.range.as_ref(), self.direction, true));
         match self.direction {
             Direction::Forward => self.rest.start = stack.range.end,
             Direction::Backward => self.rest.end = stack.range.start,
         }
-        self.merger = Some(Merger::new(sources, self.direction, true));
         Ok(())
     }
 }

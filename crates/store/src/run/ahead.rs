@@ -19,6 +19,8 @@ use crate::pool::Pool;
 /// Chunk `n` of a run is the blocks that start in its `n`th span of this many bytes.
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;
 const MAX_WINDOW_CHUNKS: usize = 8;
+/// How many chunks are kept after as much has been taken from them as they hold. Some of it may have been taken twice.
+const SPENT_CHUNKS: usize = 6;
 const THREADS: usize = 4;
 
 /// How many requests in a row have each begun about where the last one of this run ended.
@@ -99,6 +101,15 @@ impl ReadAhead {
         if (taken..taken + place.len()).contains(&enough) {
             *ahead_chunks = 2 * chunk.window_chunks;
         }
+        if (taken..taken + place.len()).contains(&(chunk.place.len() - 1)) {
+            // Chunks of the layers above serve a scan for much longer, and must not give way to these.
+            let mut spent = 0;
+            self.chunks.lock().retain(|chunk| {
+                let is_spent = chunk.taken_bytes.load(Relaxed) >= chunk.place.len();
+                spent += usize::from(is_spent);
+                !is_spent || spent <= SPENT_CHUNKS
+            });
+        }
         Some(chunk.load(disk, run)?.slice(place.start - chunk.place.start..place.end - chunk.place.start))
     }
 
@@ -111,7 +122,7 @@ impl ReadAhead {
         blocks: Range<usize>,
         window_chunks: usize,
     ) {
-        let chunk_of = |block: usize| index.blocks[block].place.start / CHUNK_BYTES;
+        let chunk_of = |block: usize| index.blocks[block].place().start / CHUNK_BYTES;
         let first_block = |chunk: usize| partition_point(0..index.blocks.len(), |block| chunk_of(block) < chunk);
         for number in chunk_of(blocks.start)..=chunk_of(blocks.end - 1) {
             let (name, blocks) = ((run.id, number), first_block(number)..first_block(number + 1));

@@ -26,7 +26,7 @@ pub(crate) fn audit(reader: &Reader, run: &Run, mend: bool) -> Result<Audit> {
     let mut lost = Vec::new();
     for (number, info) in index.blocks.iter().enumerate() {
         let verified = recover_block(run, &index, number, &suspect).and_then(|stored| {
-            right[info.place.clone()].copy_from_slice(&stored);
+            right[info.place()].copy_from_slice(&stored);
             let block = decode_block(&index, number, stored)?;
             ensure((0..block.len()).all(|at| index.find(block.key(at)) == Some(number)), "a filter lacks a key")
         });

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::compress::Compressor;
 use super::index::{self, BlockInfo, Index};
 use super::{IndexPlace, Layout, MAX_RUN_BYTES, Reader, Run, Size, filter, parity};
-use crate::codec::{Encode, checksum};
-use crate::device::Buffer;
+use crate::codec::{Encode, checksum, common_prefix_len};
+use crate::device::{Buffer, Disk, Spares};
 use crate::error::{Error, Result};
 use crate::message::Kind;
 use crate::options::{Compression, Shape};
@@ -20,6 +20,7 @@ const INLINE_INDEX_BYTES: usize = 512;
 pub(crate) struct Builder {
     shape: Shape,
     compressor: Compressor,
+    spares: Arc<Spares>,
     capacity_bytes: usize,
     /// Finished blocks, and then the payloads of the open one, which are copied no further if they do not compress.
     bytes: Buffer,
@@ -36,8 +37,8 @@ struct OpenBlock {
     first_key: Vec<u8>,
     last_key: Vec<u8>,
     content_bytes: usize,
-    messages: usize,
-    deletes: usize,
+    messages: u32,
+    deletes: u32,
 }
 
 /// A run that is not on the device yet.
@@ -50,13 +51,14 @@ pub(crate) struct Built {
 
 impl Builder {
     /// `expected_bytes` sizes the buffer.
-    pub(crate) fn new(shape: Shape, compression: Compression, expected_bytes: u64) -> Self {
+    pub(crate) fn new(disk: &Disk, shape: Shape, compression: Compression, expected_bytes: u64) -> Self {
         let data_bytes = expected_bytes.min(shape.leaf_bytes) as usize;
         Self {
             shape,
             compressor: Compressor::new(compression),
+            spares: disk.spares.clone(),
             capacity_bytes: data_bytes + data_bytes / 16 + 2 * shape.block_bytes + (16 << 10),
-            bytes: Buffer::with_capacity(0),
+            bytes: Buffer::default(),
             index: Index::default(),
             size: Size::default(),
             hashes: Vec::new(),
@@ -71,25 +73,28 @@ impl Builder {
             self.finish_block();
         }
         if self.hashes.is_empty() {
-            self.bytes = Buffer::with_capacity(self.capacity_bytes);
+            self.bytes = self.spares.buffer(self.capacity_bytes);
+            self.bytes.truncate(0);
         }
         let block = &mut self.block;
         if block.messages == 0 {
             block.start = self.bytes.len();
             key.clone_into(&mut block.first_key);
             block.last_key.clear();
-        } else {
-            assert!(*block.last_key < *key, "messages are out of order");
         }
-        block.directory.key_after(&block.last_key, key);
+        let shared = common_prefix_len(&block.last_key, key);
+        assert!(block.messages == 0 || block.last_key.get(shared) < key.get(shared), "messages are out of order");
+        block.directory.count(shared);
+        block.directory.string(&key[shared..]);
         block.directory.count(4 * payload.len() + kind as usize);
         key.clone_into(&mut block.last_key);
         block.content_bytes += content_bytes;
         block.messages += 1;
-        block.deletes += usize::from(kind == Kind::Delete);
+        block.deletes += u32::from(kind == Kind::Delete);
         self.bytes.extend(payload);
         self.hashes.push(filter::hash(key));
-        if block.content_bytes >= self.shape.block_bytes {
+        // Large blocks are for the sake of compression. Without it, smaller ones make a point query cheaper.
+        if block.content_bytes >= self.shape.block_bytes >> usize::from(self.compressor.is_in_vain()) {
             self.finish_block();
         }
     }
@@ -102,7 +107,7 @@ impl Builder {
         let payload_bytes = (self.bytes.len() - block.start) as u32;
         self.bytes.extend(&block.directory);
         self.bytes.extend(&payload_bytes.to_le_bytes());
-        let raw_bytes = self.bytes.len() - block.start;
+        let raw_bytes = (self.bytes.len() - block.start) as u32;
         let mut compression = Compression::None;
         if let Some(compressed) = self.compressor.compress(&self.bytes[block.start..]) {
             self.bytes.truncate(block.start);
@@ -110,7 +115,7 @@ impl Builder {
             compression = self.compressor.method;
         }
         let info = BlockInfo {
-            place: block.start..self.bytes.len(),
+            place: block.start as u32..self.bytes.len() as u32,
             raw_bytes,
             compression,
             checksum: checksum(&self.bytes[block.start..]),
@@ -134,8 +139,9 @@ impl Builder {
         if self.hashes.is_empty() {
             return None;
         }
-        let mut bytes = std::mem::replace(&mut self.bytes, Buffer::with_capacity(0));
+        let mut bytes = std::mem::take(&mut self.bytes);
         let mut index = std::mem::take(&mut self.index);
+        index.finish();
         let data_bytes = bytes.len();
         let inline = (index.blocks.len() <= INLINE_BLOCKS).then(|| index.encode());
         let place = match inline.filter(|encoded| encoded.len() <= INLINE_INDEX_BYTES) {

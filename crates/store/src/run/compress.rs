@@ -39,6 +39,11 @@ impl Compressor {
         Self { method, zstd: None, output: Vec::new(), failures: 0, skip: 0 }
     }
 
+    /// Whether the last blocks have all stayed as they were.
+    pub(super) fn is_in_vain(&self) -> bool {
+        self.method == Compression::None || self.failures >= 2
+    }
+
     /// The compressed block, if that saves an eighth.
     pub(super) fn compress(&mut self, block: &[u8]) -> Option<&[u8]> {
         if self.skip > 0 || block.len() > MAX_EXPANDED_BYTES {

@@ -5,16 +5,19 @@ use std::sync::Arc;
 
 use super::block::Block;
 use super::index::Index;
-use super::{CHUNK_BYTES, Fetch, Reader, Run};
+use super::{CHUNK_BYTES, Fetch, Purpose, Reader, Run};
 use crate::error::{Damage, Error};
 use crate::message::Kind;
 use crate::range::{Cut, Direction, Range, RangeRef};
 use crate::tree::Translation;
 
+/// A request takes in blocks until it has this much. Less would hardly be quicker.
+const FIRST_REQUEST_BYTES: usize = 10 << 10;
+
 /// How much of its range a cursor expects to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Appetite {
-    /// Maybe little. Requests start at one block and double.
+    /// Maybe little. Requests start small and double.
     Unknown,
     /// All of it.
     Whole,
@@ -79,8 +82,7 @@ impl RunCursor {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let mut fetch = Fetch::default();
-        fetch.once = appetite == Appetite::Once;
+        let fetch = Fetch::new(if appetite == Appetite::Once { Purpose::Merge } else { Purpose::Query });
         Ok(Some(Self {
             run: run.clone(),
             index,
@@ -94,7 +96,7 @@ impl RunCursor {
             prefix_len: translation.strip,
             strip: translation.prefix.len(),
             request_bytes: match appetite {
-                Appetite::Unknown => 0,
+                Appetite::Unknown => FIRST_REQUEST_BYTES,
                 Appetite::Whole => 2 * CHUNK_BYTES,
                 Appetite::Once => 4 * CHUNK_BYTES,
             },

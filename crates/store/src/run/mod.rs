@@ -15,9 +15,9 @@ mod parity;
 mod reader;
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{OnceLock, Weak};
 
 use crate::codec::{Decoder, Encode};
 use crate::device::{Extent, SECTOR_BYTES};
@@ -27,7 +27,7 @@ pub(crate) use ahead::CHUNK_BYTES;
 pub(crate) use audit::audit;
 pub(crate) use builder::{Builder, Built};
 pub(crate) use cursor::{Appetite, Fault, RunCursor};
-pub(crate) use reader::{Fetch, Reader};
+pub(crate) use reader::{Fetch, Purpose, Reader};
 
 /// No run is longer, so no reader allocates more on a record's word.
 const MAX_RUN_BYTES: usize = 1 << 30;
@@ -123,13 +123,24 @@ pub(crate) struct Run {
     /// Where the journal has this run.
     pub saved_as: AtomicU64,
     streak: ahead::Streak,
+    /// The cache that may have its index.
+    indexes: OnceLock<Weak<reader::Indexes>>,
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if let Some(indexes) = self.indexes.get().and_then(Weak::upgrade) {
+            indexes.remove(&self.id);
+        }
+    }
 }
 
 impl Run {
     fn new(origin: u64, size: Size, extents: Vec<Extent>, layout: Layout) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, streak) = (NEXT_ID.fetch_add(1, Relaxed), ahead::Streak::default());
-        Self { id, origin, size, extents, layout, lease: OnceLock::new(), saved_as: AtomicU64::new(0), streak }
+        let (lease, indexes) = Default::default();
+        Self { id, origin, size, extents, layout, lease, saved_as: AtomicU64::new(0), streak, indexes }
     }
 
     pub(crate) fn device_bytes(&self) -> u64 {

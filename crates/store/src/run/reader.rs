@@ -20,8 +20,11 @@ use crate::device::Disk;
 use crate::error::{Error, Result, ensure};
 use crate::options::Compression;
 
+pub(super) type Indexes = Cache<u64, Arc<Index>, ByMemory>;
+type Blocks = Cache<(u64, usize), Arc<Block>, ByMemory>;
+
 #[derive(Clone)]
-struct ByMemory;
+pub(super) struct ByMemory;
 
 impl Weighter<u64, Arc<Index>> for ByMemory {
     fn weight(&self, _: &u64, index: &Arc<Index>) -> u64 {
@@ -39,17 +42,28 @@ impl Weighter<(u64, usize), Arc<Block>> for ByMemory {
 pub(crate) struct Reader {
     pub disk: Arc<Disk>,
     pub ahead: ReadAhead,
-    indexes: Cache<u64, Arc<Index>, ByMemory>,
-    blocks: Cache<(u64, usize), Arc<Block>, ByMemory>,
+    indexes: Arc<Indexes>,
+    blocks: Blocks,
+    /// The blocks that were read for [`Purpose::Measure`].
+    seams: Blocks,
     pub hits: AtomicU64,
     pub misses: AtomicU64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    #[default]
+    Query,
+    /// Work on headers, which looks at a block once for each slice that ends in it.
+    Measure,
+    /// The blocks will not be wanted again.
+    Merge,
 }
 
 /// What one reader of one run carries from block to block.
 #[derive(Default)]
 pub(crate) struct Fetch {
-    /// Whether the blocks will not be wanted again, as in a merge.
-    pub(super) once: bool,
+    purpose: Purpose,
     /// The last request's bytes, and their place in the run.
     held: Option<(usize, Bytes)>,
     /// Set when reading looks sequential: how many chunks to read ahead of here.
@@ -60,23 +74,27 @@ impl Reader {
     pub(crate) fn new(disk: Arc<Disk>, cache_bytes: u64, background: bool) -> Self {
         let ahead = ReadAhead::new(cache_bytes / 4, background);
         // The estimates of the number of entries decide the number of shards, and how many evicted keys are noted.
-        let indexes = Cache::with_weighter((cache_bytes >> 20) as usize + 16, cache_bytes / 4, ByMemory);
-        let blocks = Cache::with_weighter((cache_bytes >> 15) as usize + 16, cache_bytes / 2, ByMemory);
-        Self { disk, ahead, indexes, blocks, hits: AtomicU64::new(0), misses: AtomicU64::new(0) }
+        let indexes =
+            Arc::new(Cache::with_weighter((cache_bytes >> 20) as usize + 16, cache_bytes / 32 * 12, ByMemory));
+        let [blocks, seams] = [11, 1]
+            .map(|parts| cache_bytes / 32 * parts)
+            .map(|bytes| Cache::with_weighter((bytes >> 14) as usize + 16, bytes, ByMemory));
+        Self { disk, ahead, indexes, blocks, seams, hits: AtomicU64::new(0), misses: AtomicU64::new(0) }
     }
 
     pub(crate) fn cached_bytes(&self) -> u64 {
-        self.indexes.weight() + self.blocks.weight() + self.ahead.held_bytes()
+        self.indexes.weight() + self.blocks.weight() + self.seams.weight() + self.ahead.held_bytes()
     }
 
     pub(super) fn remember(&self, run: &Run, index: Index) {
+        run.indexes.get_or_init(|| Arc::downgrade(&self.indexes));
         self.indexes.insert(run.id, Arc::new(index));
     }
 
     /// Drops what is cached of some runs, chosen by id, so that reads show what the device holds.
     pub(crate) fn forget(&self, is_chosen: impl Fn(u64) -> bool) {
         self.indexes.retain(|id, _| !is_chosen(*id));
-        self.blocks.retain(|(id, _), _| !is_chosen(*id));
+        [&self.blocks, &self.seams].into_iter().for_each(|blocks| blocks.retain(|(id, _), _| !is_chosen(*id)));
         self.ahead.forget(is_chosen);
     }
 
@@ -88,6 +106,7 @@ impl Reader {
     }
 
     fn load_index(&self, run: &Run) -> Result<Index> {
+        run.indexes.get_or_init(|| Arc::downgrade(&self.indexes));
         let layout = &run.layout;
         let expected = match &layout.index {
             IndexPlace::Inline(bytes) => return Index::decode(bytes, layout.data_bytes),
@@ -126,17 +145,20 @@ impl Reader {
         along: impl FnOnce() -> Range<usize>,
         fetch: &mut Fetch,
     ) -> Result<Arc<Block>> {
-        if let Some(block) = self.blocks.get(&(run.id, number)) {
-            self.hits.fetch_add(u64::from(!fetch.once), Relaxed);
+        let cache = if fetch.purpose == Purpose::Measure { &self.seams } else { &self.blocks };
+        let cached = cache.get(&(run.id, number));
+        if fetch.purpose == Purpose::Query {
+            if cached.is_some() { &self.hits } else { &self.misses }.fetch_add(1, Relaxed);
+        }
+        if let Some(block) = cached {
             return Ok(block);
         }
-        self.misses.fetch_add(u64::from(!fetch.once), Relaxed);
         let info = &index.blocks[number];
         let mut streaming = false;
-        let stored = fetch.held(&info.place).or_else(|| {
-            let stored = self.ahead.take(&self.disk, run, &info.place, &mut fetch.ahead_chunks);
+        let stored = fetch.held(&info.place()).or_else(|| {
+            let stored = self.ahead.take(&self.disk, run, &info.place(), &mut fetch.ahead_chunks);
             streaming = stored.is_some();
-            stored.or_else(|| self.request(run, index, along(), fetch).and_then(|()| fetch.held(&info.place)))
+            stored.or_else(|| self.request(run, index, along(), fetch).and_then(|()| fetch.held(&info.place())))
         });
         let mut stored = match stored.filter(|stored| checksum(stored) == info.checksum) {
             Some(stored) => stored,
@@ -144,20 +166,20 @@ impl Reader {
         };
         // A block that was read ahead and needs no decompression is as quick to take from its chunk again.
         let plain = info.compression == Compression::None;
-        let keep = !(fetch.once || streaming && plain);
+        let keep = !(fetch.purpose == Purpose::Merge || streaming && plain);
         if keep && plain {
             stored = Bytes::copy_from_slice(&stored);
         }
         let block = Arc::new(decode_block(index, number, stored)?);
         if keep {
-            self.blocks.insert((run.id, number), block.clone());
+            cache.insert((run.id, number), block.clone());
         }
         Ok(block)
     }
 
     fn request(&self, run: &Run, index: &Index, blocks: Range<usize>, fetch: &mut Fetch) -> Option<()> {
         let place = index.place(blocks.clone());
-        if !fetch.once {
+        if fetch.purpose == Purpose::Query {
             fetch.ahead_chunks = run.streak.note(blocks, place.len());
         }
         fetch.held = Some((place.start, self.disk.read(&run.extents, place).ok()?));
@@ -166,6 +188,10 @@ impl Reader {
 }
 
 impl Fetch {
+    pub(crate) fn new(purpose: Purpose) -> Self {
+        Self { purpose, ..Self::default() }
+    }
+
     fn held(&self, place: &Range<usize>) -> Option<Bytes> {
         let (start, bytes) = self.held.as_ref()?;
         (*start <= place.start && place.end <= start + bytes.len())
@@ -175,7 +201,7 @@ impl Fetch {
 
 pub(super) fn decode_block(index: &Index, number: usize, stored: Bytes) -> Result<Block> {
     let info = &index.blocks[number];
-    let block = Block::decode(expand(info.compression, stored, info.raw_bytes)?, info.messages)?;
+    let block = Block::decode(expand(info.compression, stored, info.raw_bytes as usize)?, info.messages as usize)?;
     let spans = block.key(0) == index.first_key(number) && block.key(block.len() - 1) == index.last_key(number);
     ensure(spans, "a block does not match its index")?;
     Ok(block)
@@ -183,7 +209,7 @@ pub(super) fn decode_block(index: &Index, number: usize, stored: Bytes) -> Resul
 
 pub(super) fn recover_block(run: &Run, index: &Index, number: usize, suspect: &Suspect) -> Result<Bytes> {
     let info = &index.blocks[number];
-    let stored = suspect.recover(info.place.clone(), |bytes| checksum(bytes) == info.checksum);
+    let stored = suspect.recover(info.place(), |bytes| checksum(bytes) == info.checksum);
     stored.map(Bytes::from).ok_or_else(|| beyond_repair(run, &format!("block {number}")))
 }
 

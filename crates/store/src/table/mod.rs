@@ -2,12 +2,14 @@
 
 mod arena;
 mod pages;
+mod row;
 
 use std::ops::Bound;
 
 use bytes::{Bytes, BytesMut};
 use imbl::OrdMap;
 
+use crate::codec::head;
 use crate::error::Result;
 use crate::message::{Functions, Kind};
 use crate::range::{Cut, Direction, Range, RangeRef, union};
@@ -35,6 +37,22 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// A table of about `count` messages, given oldest first. Folding them must not make them grow.
+    pub(crate) fn of(messages: impl Iterator<Item = Entry>, count: usize, functions: &Functions) -> Result<Self> {
+        let mut entries = Vec::with_capacity(count);
+        entries.extend(messages.map(|entry| (head(entry.key()), entry)));
+        entries.sort_by(|(a_head, a), (b_head, b)| a_head.cmp(b_head).then_with(|| a.key().cmp(b.key())));
+        let mut outcome = Ok(0);
+        entries.dedup_by(|(new_head, new), (old_head, old)| {
+            let is_same_key = new_head == old_head && new.key() == old.key();
+            if is_same_key && outcome.is_ok() {
+                outcome = fold(old, new.clone(), functions);
+            }
+            is_same_key
+        });
+        outcome.map(|_| Self { points: Points::of_sorted(entries), ranges: OrdMap::new() })
+    }
+
     pub(crate) fn has_range_messages(&self) -> bool {
         !self.ranges.is_empty()
     }

@@ -1,20 +1,17 @@
 //! A B-tree of messages in memory whose pages are copied on write, so that a snapshot of it costs one count.
 
-use std::cmp::Ordering;
 use std::ops;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::row::{Keyed, Row};
 use crate::codec::head;
 use crate::message::Kind;
-use crate::range::{Cut, CutRef, Direction, Range, RangeRef};
-
-const PAGE_ENTRIES: usize = 32;
+use crate::range::{Cut, Direction, Range, RangeRef};
 
 #[derive(Clone)]
 pub(crate) struct Entry {
-    head: u64,
     /// The key and then the payload, most often within the batch that brought them.
     pub record: Bytes,
     key_len: u32,
@@ -23,7 +20,7 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub(crate) fn new(record: Bytes, key_len: usize, kind: Kind) -> Self {
-        Self { head: head(&record[..key_len]), record, key_len: key_len as u32, kind }
+        Self { record, key_len: key_len as u32, kind }
     }
 
     #[inline]
@@ -41,70 +38,91 @@ impl Entry {
     }
 }
 
-/// A key and its head. It is shared, so that copying a page allocates only the page.
-type Separator = (u64, Arc<[u8]>);
+impl Keyed for Entry {
+    #[inline]
+    fn key(&self) -> &[u8] {
+        self.key()
+    }
+}
+
+/// A page with the keys from `start` on. That of a branch's first child is empty.
+#[derive(Clone)]
+struct Child {
+    /// It is shared, so that copying a page allocates only the page.
+    start: Arc<[u8]>,
+    page: Arc<Page>,
+}
+
+impl Child {
+    fn leaf(entries: Row<Entry>) -> Self {
+        Self { start: entries[0].key().into(), page: Arc::new(Page::Leaf(entries)) }
+    }
+
+    fn branch(mut children: Row<Child>) -> Self {
+        Self { start: take_first_start(&mut children), page: Arc::new(Page::Branch(children)) }
+    }
+}
+
+fn take_first_start(children: &mut Row<Child>) -> Arc<[u8]> {
+    let Child { start, page } = children[0].clone();
+    children.remove(0..1);
+    children.insert(0, Child { start: Arc::default(), page });
+    start
+}
+
+impl Keyed for Child {
+    #[inline]
+    fn key(&self) -> &[u8] {
+        &self.start
+    }
+}
 
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly all pages are of the larger kind")]
 enum Page {
-    Leaf(Vec<Entry>),
-    /// Child `n + 1` has the keys from separator `n` on.
-    Branch {
-        separators: Vec<Separator>,
-        children: Vec<Arc<Page>>,
-    },
+    Leaf(Row<Entry>),
+    Branch(Row<Child>),
 }
 
-#[inline]
-fn order(head: u64, key: &[u8], other_head: u64, other: &[u8]) -> Ordering {
-    head.cmp(&other_head).then_with(|| key.cmp(other))
+fn child_for_key(children: &Row<Child>, head: u64, key: &[u8]) -> usize {
+    children.search(head, key).unwrap_or_else(|after| after.saturating_sub(1))
 }
 
-fn child_for_key(separators: &[Separator], head: u64, key: &[u8]) -> usize {
-    separators.partition_point(|(other_head, other)| order(*other_head, other, head, key).is_le())
-}
-
-fn search(entries: &[Entry], head: u64, key: &[u8]) -> Result<usize, usize> {
-    entries.binary_search_by(|entry| entry.head.cmp(&head).then_with(|| entry.key().cmp(key)))
-}
-
-fn rank(entries: &[Entry], cut: CutRef<'_>) -> usize {
-    entries.partition_point(|entry| Cut::before(entry.key()) < cut)
+fn entries_in(entries: &Row<Entry>, range: RangeRef<'_>) -> ops::Range<usize> {
+    entries.rank(range.start)..entries.rank(range.end)
 }
 
 /// The children that may have keys in `range`.
-fn children_in(separators: &[Separator], range: RangeRef<'_>) -> ops::RangeInclusive<usize> {
-    let first = separators.partition_point(|(_, key)| Cut::before(&key[..]) <= range.start);
-    first..=first + separators[first..].partition_point(|(_, key)| Cut::before(&key[..]) < range.end)
+fn children_in(children: &Row<Child>, range: RangeRef<'_>) -> ops::RangeInclusive<usize> {
+    children.rank(range.start).saturating_sub(1)..=children.rank(range.end).saturating_sub(1)
 }
-
-fn upper_half<T>(items: &mut Vec<T>, from: usize) -> Vec<T> {
-    let mut upper = Vec::with_capacity(PAGE_ENTRIES + 1);
-    upper.extend(items.drain(from..));
-    upper
-}
-
-type Sibling = (Separator, Arc<Page>);
 
 impl Page {
-    fn insert(&mut self, entry: Entry, fold: impl FnOnce(&mut Entry, Entry)) -> Option<Sibling> {
+    /// Returns the page's new sibling, if it was divided.
+    fn insert(&mut self, head: u64, entry: Entry, fold: impl FnOnce(&mut Entry, Entry)) -> Option<Child> {
         match self {
-            Self::Leaf(entries) => {
-                match search(entries, entry.head, entry.key()) {
-                    Ok(at) => fold(&mut entries[at], entry),
-                    Err(at) => entries.insert(at, entry),
-                }
-                let upper = (entries.len() >= PAGE_ENTRIES).then(|| upper_half(entries, PAGE_ENTRIES / 2))?;
-                Some(((upper[0].head, upper[0].key().into()), Arc::new(Self::Leaf(upper))))
-            }
-            Self::Branch { separators, children } => {
-                let at = child_for_key(separators, entry.head, entry.key());
-                let (separator, sibling) = Arc::make_mut(&mut children[at]).insert(entry, fold)?;
-                separators.insert(at, separator);
+            Self::Leaf(entries) => match entries.search(head, entry.key()) {
+                Ok(at) => fold(entries.get_mut(at), entry),
+                Err(at) => entries.insert(at, entry),
+            },
+            Self::Branch(children) => {
+                let at = child_for_key(children, head, entry.key());
+                let sibling = Arc::make_mut(&mut children.get_mut(at).page).insert(head, entry, fold)?;
                 children.insert(at + 1, sibling);
-                let children = (children.len() >= PAGE_ENTRIES).then(|| upper_half(children, PAGE_ENTRIES / 2))?;
-                let upper = Self::Branch { separators: upper_half(separators, PAGE_ENTRIES / 2), children };
-                Some((separators.pop()?, Arc::new(upper)))
             }
+        }
+        let is_full = match self {
+            Self::Leaf(entries) => entries.is_full(),
+            Self::Branch(children) => children.is_full(),
+        };
+        is_full.then(|| self.divide())
+    }
+
+    #[cold]
+    fn divide(&mut self) -> Child {
+        match self {
+            Self::Leaf(entries) => Child::leaf(entries.upper_half()),
+            Self::Branch(children) => Child::branch(children.upper_half()),
         }
     }
 
@@ -112,18 +130,18 @@ impl Page {
     fn remove(&mut self, range: RangeRef<'_>) -> bool {
         match self {
             Self::Leaf(entries) => {
-                entries.drain(rank(entries, range.start)..rank(entries, range.end));
+                entries.remove(entries_in(entries, range));
                 !entries.is_empty()
             }
-            Self::Branch { separators, children } => {
-                let (first, last) = children_in(separators, range).into_inner();
+            Self::Branch(children) => {
+                let (first, last) = children_in(children, range).into_inner();
                 for at in (first..=last).rev() {
-                    if (at != first && at != last) || !Arc::make_mut(&mut children[at]).remove(range) {
-                        children.remove(at);
-                        if !separators.is_empty() {
-                            separators.remove(at.saturating_sub(1));
-                        }
+                    if (at != first && at != last) || !Arc::make_mut(&mut children.get_mut(at).page).remove(range) {
+                        children.remove(at..at + 1);
                     }
+                }
+                if !children.is_empty() {
+                    take_first_start(children);
                 }
                 !children.is_empty()
             }
@@ -134,12 +152,12 @@ impl Page {
     fn seek(self: &Arc<Self>, range: RangeRef<'_>, direction: Direction) -> Option<(Arc<Self>, ops::Range<usize>)> {
         match &**self {
             Self::Leaf(entries) => {
-                let inside = rank(entries, range.start)..rank(entries, range.end);
+                let inside = entries_in(entries, range);
                 (!inside.is_empty()).then(|| (self.clone(), inside))
             }
-            Self::Branch { separators, children } => {
-                let mut found =
-                    children[children_in(separators, range)].iter().filter_map(|child| child.seek(range, direction));
+            Self::Branch(children) => {
+                let children = children.get(children_in(children, range))?;
+                let mut found = children.iter().filter_map(|child| child.page.seek(range, direction));
                 if direction == Direction::Forward { found.next() } else { found.next_back() }
             }
         }
@@ -147,8 +165,13 @@ impl Page {
 
     fn for_each<E>(&self, visit: &mut impl FnMut(&Entry) -> Result<(), E>) -> Result<(), E> {
         match self {
-            Self::Leaf(entries) => entries.iter().try_for_each(visit),
-            Self::Branch { children, .. } => children.iter().try_for_each(|child| child.for_each(visit)),
+            Self::Leaf(entries) => {
+                // The records are scattered. Touching them all first lets the processor wait for all at once.
+                let ends = entries.iter().flat_map(|entry| [entry.record.first(), entry.record.last()]);
+                std::hint::black_box(ends.flatten().fold(0, |all, byte| all | byte));
+                entries.iter().try_for_each(visit)
+            }
+            Self::Branch(children) => children.iter().try_for_each(|child| child.page.for_each(visit)),
         }
     }
 }
@@ -158,6 +181,15 @@ impl Page {
 pub(crate) struct Points(Option<Arc<Page>>);
 
 impl Points {
+    /// Each entry comes with the head of its key.
+    pub(super) fn of_sorted(entries: Vec<(u64, Entry)>) -> Self {
+        let mut level: Vec<Child> = Row::split(entries.into_iter()).map(Child::leaf).collect();
+        while level.len() > 1 {
+            level = Row::split(level.into_iter().map(|child| (head(&child.start), child))).map(Child::branch).collect();
+        }
+        Self(level.pop().map(|root| root.page))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -166,17 +198,20 @@ impl Points {
         let (mut page, head) = (&**self.0.as_ref()?, head(key));
         loop {
             match page {
-                Page::Leaf(entries) => return search(entries, head, key).ok().map(|at| &entries[at]),
-                Page::Branch { separators, children } => page = &children[child_for_key(separators, head, key)],
+                Page::Leaf(entries) => return entries.search(head, key).ok().map(|at| &entries[at]),
+                Page::Branch(children) => page = &children[child_for_key(children, head, key)].page,
             }
         }
     }
 
     /// If the key has a message already, `fold` gets that and the new one.
     pub(crate) fn insert(&mut self, entry: Entry, fold: impl FnOnce(&mut Entry, Entry)) {
-        let root = self.0.get_or_insert_with(|| Arc::new(Page::Leaf(Vec::new())));
-        if let Some((separator, sibling)) = Arc::make_mut(root).insert(entry, fold) {
-            *root = Arc::new(Page::Branch { separators: vec![separator], children: vec![root.clone(), sibling] });
+        let root = self.0.get_or_insert_with(|| Arc::new(Page::Leaf(Row::default())));
+        if let Some(sibling) = Arc::make_mut(root).insert(head(entry.key()), entry, fold) {
+            let mut children = Row::default();
+            children.insert(0, Child { start: Arc::default(), page: root.clone() });
+            children.insert(1, sibling);
+            *root = Arc::new(Page::Branch(children));
         }
     }
 

@@ -4,7 +4,7 @@ use super::{Knowledge, Slice, policy};
 use crate::message::Kind;
 use crate::options::Shape;
 use crate::range::{Cut, CutRef, Range, RangeRef};
-use crate::run::{Fetch, Reader, Size};
+use crate::run::{Fetch, Purpose, Reader, Size};
 
 impl Slice {
     /// The slice with its true size and the tightest range: nothing if it is empty, and more than one if its ends
@@ -41,7 +41,8 @@ impl Slice {
                 take(whole, from, to);
                 continue;
             }
-            let Ok(block) = reader.block(&self.run, &index, number, || number..number + 1, &mut Fetch::default())
+            let Ok(block) =
+                reader.block(&self.run, &index, number, || number..number + 1, &mut Fetch::new(Purpose::Measure))
             else {
                 let spanned = Range::inclusive(from, to);
                 return Err(self.range_here(spanned.as_ref().intersect(range).unwrap_or(range)));

@@ -1,0 +1,101 @@
+//! How hard background work is pressed. That depends on what the callers are doing, since they need the same
+//! processors and the same device.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::Engine;
+
+/// Callers that have done nothing for this long have stopped.
+const PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pace {
+    /// Writes pour in and nobody reads. Merges are for readers, and one that waits takes in more at the same cost.
+    Flood,
+    /// Callers are at work.
+    Steady,
+    /// Nothing else goes on, or a caller waits for the result.
+    Hurried,
+}
+
+impl Pace {
+    /// The urgency at which a merge is started. It is one more than the layers that a key passes beyond the limit.
+    pub(super) fn least_urgency(self) -> usize {
+        if self == Self::Flood { 45 } else { 1 }
+    }
+}
+
+/// What callers have done so far, or between two moments.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Activity {
+    pub accepted_bytes: u64,
+    pub queried_blocks: u64,
+}
+
+impl Activity {
+    pub(super) fn is_quiet(self) -> bool {
+        self.accepted_bytes == 0 && self.queried_blocks == 0
+    }
+}
+
+/// Follows what callers do, for a thread that looks at no fixed times.
+pub(super) struct Watch {
+    seen: Activity,
+    last_write: Instant,
+    last_call: Instant,
+}
+
+impl Watch {
+    pub(super) fn new() -> Self {
+        Self { seen: Activity::default(), last_write: Instant::now(), last_call: Instant::now() }
+    }
+
+    pub(super) fn pace(&mut self, engine: &Engine) -> Pace {
+        let activity = engine.activity_since(&mut self.seen);
+        if activity.accepted_bytes > 0 {
+            self.last_write = Instant::now();
+        }
+        if !activity.is_quiet() {
+            self.last_call = Instant::now();
+        }
+        match self.last_call.elapsed() < PAUSE {
+            _ if engine.is_flooded.load(Relaxed) => Pace::Flood,
+            true => Pace::Steady,
+            false => Pace::Hurried,
+        }
+    }
+
+    pub(super) fn sees_writes(&self) -> bool {
+        self.last_write.elapsed() < PAUSE
+    }
+}
+
+impl Engine {
+    /// What callers have done since `last`, which is brought up to date.
+    pub(super) fn activity_since(&self, last: &mut Activity) -> Activity {
+        let reader = &self.context.reader;
+        let queried_blocks = reader.hits.load(Relaxed) + reader.misses.load(Relaxed);
+        let then =
+            std::mem::replace(last, Activity { accepted_bytes: self.accepted_bytes.load(Relaxed), queried_blocks });
+        Activity {
+            accepted_bytes: last.accepted_bytes - then.accepted_bytes,
+            queried_blocks: last.queried_blocks - then.queried_blocks,
+        }
+    }
+
+    /// Whether the queries of `activity` are few beside writes of `written_bytes`.
+    pub(super) fn is_unread(&self, written_bytes: u64, activity: Activity) -> bool {
+        activity.queried_blocks * self.shape.block_bytes as u64 <= written_bytes / 8
+    }
+
+    /// How many merges run at once. Each waits for the device about as long as it computes.
+    pub(super) fn merge_threads(&self, pace: Pace) -> usize {
+        match pace {
+            _ if !self.has_threads => 1,
+            Pace::Steady => (self.cores / 4).clamp(1, 4),
+            Pace::Flood => (self.cores / 2).clamp(2, 4),
+            Pace::Hurried => (self.cores + 1).min(6),
+        }
+    }
+}
