@@ -7,7 +7,7 @@
 
 use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, OnceLock};
 
@@ -123,6 +123,13 @@ pub(crate) struct Incoming {
 impl Incoming {
     pub(crate) fn new(socket: Arc<UnixStream>, is_complete: Completeness) -> Self {
         Self { socket, is_complete, has_failed: false }
+    }
+}
+
+/// For `splice`. That cannot tell an end from a cut, so the caller must follow it with a `read`.
+impl AsFd for Incoming {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 }
 

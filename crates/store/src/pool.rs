@@ -72,7 +72,7 @@ pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: i
     };
     let mut results = thread::scope(|scope| {
         // Without a helper it only takes longer.
-        let spawn = |_| thread::Builder::new().name("merge".into()).spawn_scoped(scope, share).ok();
+        let spawn = |_| thread::Builder::new().name("helper".into()).spawn_scoped(scope, share).ok();
         let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
         let mut results = share();
         for helper in helpers {

@@ -2,12 +2,17 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::pipe::{SpliceFlags, fcntl_getpipe_size, fcntl_setpipe_size, splice};
 
 use crate::error::OnFile;
 use crate::pump::pump;
 use crate::{Compression, Result, directory};
+
+const PIPE_BYTES: usize = 1 << 20;
 
 /// The half of an export that writes the user's files.
 pub struct Target {
@@ -62,10 +67,11 @@ impl Target {
         status.file_type().is_fifo() || status.file_type().is_char_device()
     }
 
-    /// Takes all that [`export`](crate::export) writes, and returns warnings of what could not be kept.
+    /// Takes all that [`export`](crate::export) writes, and returns warnings of what could not be kept. The descriptor
+    /// of `source` may be read directly, so it must not buffer.
     ///
     /// Like `tar` and `cp`, it leaves writing back to the system, except that a file is durable before it replaces one.
-    pub fn receive(self, source: impl Read) -> Result<Vec<String>> {
+    pub fn receive(self, source: impl Read + AsFd) -> Result<Vec<String>> {
         let shown = &self.shown;
         let mut hidden = tempfile::Builder::new();
         hidden.prefix(".pandofs-export-");
@@ -115,7 +121,12 @@ fn parent(path: &Path) -> io::Result<PathBuf> {
     path.parent().map_or(Path::new("/").into(), |parent| Path::new(".").join(parent)).canonicalize()
 }
 
-fn copy(source: impl Read, file: &File, compression: Compression, shown: &Path) -> Result<()> {
+fn copy(source: impl Read + AsFd, file: &File, compression: Compression, shown: &Path) -> Result<()> {
+    if compression == Compression::None && fcntl_getpipe_size(file).is_ok() {
+        // A narrow pipe is only slower. Whatever stops the splicing, the plain loop meets it again.
+        let _ = fcntl_setpipe_size(file, PIPE_BYTES);
+        while let Ok(1..) = splice(&source, None, file, None, PIPE_BYTES, SpliceFlags::empty()) {}
+    }
     let mut encoder = compression.encoder(file).on(shown)?;
     pump(source, None, |piece| encoder.write_all(piece).on(shown))?;
     encoder.finish().map(drop).on(shown)

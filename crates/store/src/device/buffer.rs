@@ -11,7 +11,10 @@ use super::SECTOR_BYTES;
 
 /// An allocator deals well with anything smaller.
 const LARGE_BYTES: usize = 256 << 10;
-const SPARE_BYTES_MAX: usize = 20 << 20;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+const HUGE_BYTES_MIN: usize = HUGE_PAGE_BYTES / 2;
+/// Little more than half of it is ever touched.
+const SPARE_BYTES_MAX: usize = 40 << 20;
 
 /// Growable bytes that start at a multiple of the sector size.
 pub(crate) struct Buffer {
@@ -41,11 +44,21 @@ impl Spares {
     }
 
     fn take(&self, len: usize) -> Option<MmapMut> {
+        // The kernel aligns a mapping for huge pages only if it has a whole number of them.
+        let mapped_bytes = match len {
+            ..=HUGE_BYTES_MIN => len.next_power_of_two(),
+            _ => (len + HUGE_PAGE_BYTES - HUGE_BYTES_MIN).next_multiple_of(HUGE_PAGE_BYTES).max(2 * HUGE_PAGE_BYTES),
+        };
         let mut spares = self.0.lock();
-        let fitting = spares.iter().rposition(|memory| (len..=2 * len).contains(&memory.len()));
+        let fitting = spares.iter().rposition(|memory| memory.len() == mapped_bytes);
         let spare = fitting.and_then(|at| spares.remove(at));
         drop(spares);
-        spare.or_else(|| MmapMut::map_anon(len + len / 8).ok().inspect(|memory| _ = memory.advise(Advice::HugePage)))
+        spare.or_else(|| {
+            let memory = MmapMut::map_anon(mapped_bytes).ok()?;
+            // A device takes larger requests to memory that lies together. Without that it only takes more.
+            let _ = memory.advise_range(Advice::HugePage, 0, mapped_bytes.saturating_sub(HUGE_PAGE_BYTES));
+            Some(memory)
+        })
     }
 
     fn keep(&self, memory: MmapMut) {

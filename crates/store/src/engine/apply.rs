@@ -73,7 +73,7 @@ impl State {
                         self.replace_range(source, None, shape);
                     }
                     self.replace_range(destination, target, shape);
-                    points.for_each(|entry| {
+                    points.leaves().into_iter().flatten().try_for_each(|entry| {
                         let record = Bytes::from([to, &entry.record[from.len()..]].concat());
                         grown += record.len() + ENTRY_OVERHEAD_BYTES;
                         if grown > MAX_GROWTH_BYTES {

@@ -1,15 +1,17 @@
 //! Sealing: writing frozen tables as runs, and putting them in the tree's inbox.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::pace::Pace;
 use super::{Engine, Load, State};
 use crate::error::Result;
+use crate::pool::in_parallel;
 use crate::range::RangeRef;
 use crate::read::Frozen;
-use crate::table::ENTRY_OVERHEAD_BYTES;
-use crate::tree::{Layer, Tree};
+use crate::table::{ENTRY_OVERHEAD_BYTES, Entry};
+use crate::tree::{Layer, Slice, Tree};
 
 /// This far beyond the urgency at which merges start, they have fallen behind.
 const TOLERATED_URGENCY: usize = 12;
@@ -61,21 +63,17 @@ impl Engine {
     }
 
     fn seal(&self, frozen: &Frozen) -> Result<()> {
-        let (mut unreported_bytes, mut run_bytes) = (frozen.charged_bytes, 0);
-        let slices = self.emit(frozen.charged_bytes, None, |sink| {
-            frozen.table.points.for_each(|entry| {
-                run_bytes += (entry.record.len() + ENTRY_OVERHEAD_BYTES) as u64;
-                if sink.add(entry.key(), entry.kind, entry.payload())? {
-                    let bytes = std::mem::take(&mut run_bytes).min(unreported_bytes);
-                    unreported_bytes -= bytes;
-                    self.report_sealed(bytes);
-                    self.help_merging()?;
-                }
-                Ok(())
-            })
-        })?;
+        // Parts leave more runs that are short of a leaf, so they are for when writers are about to wait.
+        let is_behind = self.has_threads && self.unsealed_bytes.load(Relaxed) > self.table_bytes * 3 / 2;
+        let threads =
+            if is_behind && frozen.charged_bytes >= 4 * self.shape.leaf_bytes { self.cores.min(3) } else { 1 };
+        let leaves = frozen.table.points.leaves();
+        let parts: Vec<_> = leaves.chunks(leaves.len().div_ceil(threads).max(1)).collect();
+        let unreported_bytes = AtomicU64::new(frozen.charged_bytes);
+        let sealed = in_parallel(&parts, threads, |part| self.seal_part(part, &unreported_bytes));
 
-        let mut inbox: Vec<Layer> = slices.into_iter().map(Layer::Slice).collect();
+        let slices = sealed.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        let mut inbox: Vec<Layer> = slices.map(Layer::Slice).collect();
         inbox.extend(frozen.table.range_layers(RangeRef::ALL));
         self.publish(|version| {
             inbox.extend_from_slice(&version.tree.inbox);
@@ -84,10 +82,31 @@ impl Engine {
             version.sealed_sequence = frozen.sequence;
         });
         self.allocator.release(frozen.promised_bytes);
-        self.report_sealed(unreported_bytes);
+        self.report_sealed(unreported_bytes.into_inner());
         self.bells.maintain.ring();
         // Only now does a merge serve the table's clones too, and the clones that will be made of those.
         self.help_merging()
+    }
+
+    fn seal_part(&self, leaves: &[&[Entry]], unreported_bytes: &AtomicU64) -> Result<Vec<Slice>> {
+        let charge = |entry: &Entry| (entry.record.len() + ENTRY_OVERHEAD_BYTES) as u64;
+        self.emit(leaves.iter().copied().flatten().map(charge).sum(), None, |sink| {
+            let mut run_bytes = 0;
+            for &entries in leaves {
+                // The records are scattered. Touching them all first lets the processor wait for all at once.
+                let ends = entries.iter().flat_map(|entry| [entry.record.first(), entry.record.last()]);
+                std::hint::black_box(ends.flatten().fold(0, |all, byte| all | byte));
+                for entry in entries {
+                    run_bytes += charge(entry);
+                    if sink.add(entry.key(), entry.kind, entry.payload())? {
+                        let before = unreported_bytes.update(Relaxed, Relaxed, |bytes| bytes.saturating_sub(run_bytes));
+                        self.report_sealed(std::mem::take(&mut run_bytes).min(before));
+                        self.help_merging()?;
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 
     fn report_sealed(&self, bytes: u64) {

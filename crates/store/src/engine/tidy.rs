@@ -15,6 +15,9 @@ use crate::space::Need;
 use crate::tree::policy::{self, Churn, Plan};
 use crate::tree::{Census, Draft, Edge, Knowledge, Layer, Node, Reshaper, Slice, Translation, Usage};
 
+/// While callers are at work, the leaves that changed last are likely to change again, and are left alone.
+const HOT_LEAVES: usize = 8;
+
 /// How much to rewrite for each byte that may be gained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Effort {
@@ -56,8 +59,9 @@ impl Engine {
             let census = Census::of([root]);
             let worked = self.compact_runs(root, &census, effort, maintainer)?
                 || self.flush_buffers(root, &census, effort)
-                || self.run_jobs(&tree, self.leaves_to_rewrite(&census, effort), |_| true, pace)?;
-            maintainer.tidied = (!worked).then(|| (Arc::downgrade(&tree), effort, leased_bytes));
+                || self.run_jobs(&tree, self.leaves_to_rewrite(&census, effort, pace), |_| true, pace)?;
+            maintainer.tidied = (!worked && (effort, pace) != (Effort::Routine, Pace::Steady))
+                .then(|| (Arc::downgrade(&tree), effort, leased_bytes));
             Ok(worked)
         })
     }
@@ -174,7 +178,12 @@ impl Engine {
     }
 
     /// Leaves that have changed or are in pieces, and whose rewriting would copy little that is shared.
-    fn leaves_to_rewrite<'a>(&self, census: &Census<'a>, effort: Effort) -> impl Iterator<Item = Job<'a>> + use<'a> {
+    fn leaves_to_rewrite<'a>(
+        &self,
+        census: &Census<'a>,
+        effort: Effort,
+        pace: Pace,
+    ) -> impl Iterator<Item = Job<'a>> + use<'a> {
         let mut jobs = Vec::new();
         for &node in census.nodes.iter().filter(|node| node.height == 0) {
             let slices: Vec<&Slice> = node.slices().collect();
@@ -198,6 +207,10 @@ impl Engine {
                 let need = if deleted_bytes >= shared_bytes - shared_bytes / 16 { Need::Purge } else { Need::Ordinary };
                 jobs.push((Reverse(churn.changes_weight), Job { node, plan: Plan::whole_leaf(slices), need }));
             }
+        }
+        if (effort, pace) == (Effort::Routine, Pace::Steady) {
+            jobs.sort_by_key(|(_, job)| job.node.slices().map(|slice| slice.run.id).max());
+            jobs.truncate(jobs.len().saturating_sub(HOT_LEAVES));
         }
         jobs.sort_by_key(|(rank, _)| *rank);
         jobs.into_iter().map(|(_, job)| job)

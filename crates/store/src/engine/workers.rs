@@ -53,14 +53,19 @@ fn maintain(engine: &Engine) -> Result<()> {
     while is_tidying || bell.wait(Duration::ZERO) {
         let (pace, start) = (watch.pace(engine), Instant::now());
         // Tidying goes on beside the writes that call for it, but gives way to a flood and to readers alone.
-        is_tidying &= pace == Pace::Hurried || pace == Pace::Steady && watch.sees_writes();
+        is_tidying &= pace == Pace::Hurried || watch.sees_writes();
         is_tidying |= engine.bells.tidy_wanted.swap(false, Relaxed);
+        is_tidying &= pace != Pace::Flood;
 
         engine.adopt_clones()?;
         if engine.maintain(pace)? {
             bell.ring();
         } else if is_tidying && !engine.tidy(Effort::Routine, pace)? {
             is_tidying = false;
+            if pace == Pace::Steady {
+                // It has left some work for a quiet time, which the next commit looks out for.
+                engine.bells.commit.ring();
+            }
             engine.shrink_journal()?;
             engine.allocator.give_back();
         } else if is_tidying && pace != Pace::Hurried {

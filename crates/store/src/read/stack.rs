@@ -156,7 +156,7 @@ fn request_chunks(version: &Version, start: Cut, window_chunks: usize) {
         let mut requested_bytes = 0;
         for sheet in &stack.sheets {
             let Sheet::Run(run, translation) = sheet else { continue };
-            let Ok(index) = reader.index(run) else { continue };
+            let Ok(index) = reader.index_ahead(run, window_chunks) else { continue };
             let blocks = index.overlapping(translation.to_run(stack.range.as_ref()).as_ref());
             let count =
                 blocks.clone().take_while(|&last| index.place(blocks.start..last + 1).len() <= budget_bytes).count();

@@ -17,17 +17,21 @@ use crate::device::Disk;
 use crate::pool::Pool;
 
 /// Chunk `n` of a run is the blocks that start in its `n`th span of this many bytes.
-pub(crate) const CHUNK_BYTES: usize = 1 << 20;
-const MAX_WINDOW_CHUNKS: usize = 8;
+pub(crate) const CHUNK_BYTES: usize = 2 << 20;
+const MAX_WINDOW_CHUNKS: usize = 6;
 /// How many chunks are kept after as much has been taken from them as they hold. Some of it may have been taken twice.
-const SPENT_CHUNKS: usize = 6;
+const SPENT_CHUNKS: usize = 3;
+const MAX_CHUNKS: usize = 256;
 const THREADS: usize = 4;
 
-/// How many requests in a row have each begun about where the last one of this run ended.
+/// Reading looks sequential after this much in a row. Less proves little, since a small run is soon crossed by chance.
+const CONVINCING_BYTES: usize = 96 << 10;
+
+/// The requests in a row that have each begun about where the last one of this run ended.
 #[derive(Default)]
 pub(super) struct Streak {
     next_block: AtomicUsize,
-    length: AtomicUsize,
+    bytes: AtomicUsize,
 }
 
 impl Streak {
@@ -36,11 +40,11 @@ impl Streak {
         let expected = self.next_block.swap(blocks.end, Relaxed);
         // Several threads that serve one sequential reader do not arrive quite in order.
         if blocks.start.abs_diff(expected) > 2 * blocks.len() {
-            self.length.store(0, Relaxed);
+            self.bytes.store(0, Relaxed);
             return 0;
         }
-        let length = self.length.fetch_add(1, Relaxed) + 1;
-        if length >= 3 || length * bytes >= CHUNK_BYTES / 4 { 2 + bytes / CHUNK_BYTES } else { 0 }
+        let earlier_bytes = self.bytes.fetch_add(bytes, Relaxed);
+        if earlier_bytes >= CONVINCING_BYTES { 1 + 2 * bytes / CHUNK_BYTES } else { 0 }
     }
 }
 
@@ -63,15 +67,15 @@ impl Chunk {
 pub(crate) struct ReadAhead {
     /// Most recently used first.
     chunks: Mutex<VecDeque<Arc<Chunk>>>,
-    capacity_chunks: usize,
+    capacity_bytes: usize,
     pub pool: Pool,
 }
 
 impl ReadAhead {
     pub(super) fn new(budget_bytes: u64, background: bool) -> Self {
-        let capacity_chunks = (budget_bytes as usize / CHUNK_BYTES).min(128);
+        let capacity_bytes = (budget_bytes as usize).min(MAX_CHUNKS * CHUNK_BYTES / 2);
         let pool = Pool::new("read-ahead", if background { THREADS } else { 0 });
-        Self { chunks: Mutex::default(), capacity_chunks, pool }
+        Self { chunks: Mutex::default(), capacity_bytes, pool }
     }
 
     pub(super) fn held_bytes(&self) -> u64 {
@@ -84,7 +88,7 @@ impl ReadAhead {
 
     /// The window to use when `wanted_chunks` are asked for. It leaves room for several streams, or layers of one.
     pub(crate) fn window_chunks(&self, wanted_chunks: usize) -> usize {
-        wanted_chunks.min(MAX_WINDOW_CHUNKS).min(self.capacity_chunks / 4)
+        wanted_chunks.min(MAX_WINDOW_CHUNKS).min(self.capacity_bytes / CHUNK_BYTES / 3)
     }
 
     fn touch(chunks: &mut VecDeque<Arc<Chunk>>, name: (u64, usize)) -> Option<Arc<Chunk>> {
@@ -97,7 +101,8 @@ impl ReadAhead {
     pub(super) fn take(&self, disk: &Disk, run: &Run, place: &Range<usize>, ahead_chunks: &mut usize) -> Option<Bytes> {
         let chunk = Self::touch(&mut self.chunks.lock(), (run.id, place.start / CHUNK_BYTES))?;
         // A stray read that happens on a chunk must not call for more, so a good part of it has to be used first.
-        let (taken, enough) = (chunk.taken_bytes.fetch_add(place.len(), Relaxed), chunk.place.len() / 4);
+        let taken = chunk.taken_bytes.fetch_add(place.len(), Relaxed);
+        let enough = (chunk.place.len() / 4).max(CONVINCING_BYTES);
         if (taken..taken + place.len()).contains(&enough) {
             *ahead_chunks = 2 * chunk.window_chunks;
         }
@@ -111,6 +116,26 @@ impl ReadAhead {
             });
         }
         Some(chunk.load(disk, run)?.slice(place.start - chunk.place.start..place.end - chunk.place.start))
+    }
+
+    /// Reads all of a run that is one chunk, index included, and keeps its blocks.
+    pub(super) fn read_whole(&self, disk: &Disk, run: &Run, window_chunks: usize) -> Option<Bytes> {
+        let bytes = disk.read(&run.extents, 0..run.layout.index_copies()[0].end).ok()?;
+        let (place, taken_bytes) = (0..run.layout.data_bytes, AtomicUsize::new(0));
+        let chunk = Chunk { name: (run.id, 0), place, bytes: Some(bytes.clone()).into(), taken_bytes, window_chunks };
+        self.keep(&mut self.chunks.lock(), Arc::new(chunk));
+        Some(bytes)
+    }
+
+    fn keep(&self, chunks: &mut VecDeque<Arc<Chunk>>, chunk: Arc<Chunk>) {
+        chunks.push_front(chunk);
+        let mut held_bytes = 0;
+        let fitting = chunks.iter().take(MAX_CHUNKS).take_while(|chunk| {
+            held_bytes += chunk.place.len();
+            held_bytes <= self.capacity_bytes
+        });
+        let count = fitting.count();
+        chunks.truncate(count);
     }
 
     /// Starts reading the chunks that hold `blocks`.
@@ -135,8 +160,7 @@ impl ReadAhead {
                 continue;
             }
             let chunk = Arc::new(Chunk { name, place, bytes: OnceLock::new(), taken_bytes, window_chunks });
-            chunks.push_front(chunk.clone());
-            chunks.truncate(self.capacity_chunks);
+            self.keep(&mut chunks, chunk.clone());
             drop(chunks);
             let (disk, run) = (disk.clone(), run.clone());
             self.pool.run(move || _ = chunk.load(&disk, &run));

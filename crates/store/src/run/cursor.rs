@@ -97,8 +97,8 @@ impl RunCursor {
             strip: translation.prefix.len(),
             request_bytes: match appetite {
                 Appetite::Unknown => FIRST_REQUEST_BYTES,
-                Appetite::Whole => 2 * CHUNK_BYTES,
-                Appetite::Once => 4 * CHUNK_BYTES,
+                Appetite::Whole => CHUNK_BYTES,
+                Appetite::Once => 2 * CHUNK_BYTES,
             },
             fetch,
             fault: None,
@@ -145,7 +145,7 @@ impl RunCursor {
             {
                 along = along.start.min(next)..along.end.max(next + 1);
             }
-            self.request_bytes = self.request_bytes.max((2 * index.place(along.clone()).len()).min(CHUNK_BYTES));
+            self.request_bytes = self.request_bytes.max((2 * index.place(along.clone()).len()).min(CHUNK_BYTES / 2));
             along
         };
         let block = reader.block(&self.run, index, number, along, &mut self.fetch)?;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::ahead::ReadAhead;
+use super::ahead::{CHUNK_BYTES, ReadAhead};
 use super::block::Block;
 use super::compress::expand;
 use super::index::Index;
@@ -99,13 +99,25 @@ impl Reader {
     }
 
     pub(crate) fn index(&self, run: &Run) -> Result<Arc<Index>> {
+        self.index_from(run, |place| self.disk.read(&run.extents, place).ok())
+    }
+
+    /// The index of a run that is about to be read ahead. If that is one chunk, one request brings both.
+    pub(crate) fn index_ahead(&self, run: &Run, window_chunks: usize) -> Result<Arc<Index>> {
+        if run.layout.data_bytes > CHUNK_BYTES {
+            return self.index(run);
+        }
+        self.index_from(run, |place| Some(self.ahead.read_whole(&self.disk, run, window_chunks)?.slice(place)))
+    }
+
+    fn index_from(&self, run: &Run, read: impl FnOnce(Range<usize>) -> Option<Bytes>) -> Result<Arc<Index>> {
         match self.indexes.get(&run.id) {
             Some(index) => Ok(index),
-            None => self.indexes.get_or_insert_with(&run.id, || self.load_index(run).map(Arc::new)),
+            None => self.indexes.get_or_insert_with(&run.id, || self.load_index(run, read).map(Arc::new)),
         }
     }
 
-    fn load_index(&self, run: &Run) -> Result<Index> {
+    fn load_index(&self, run: &Run, read: impl FnOnce(Range<usize>) -> Option<Bytes>) -> Result<Index> {
         run.indexes.get_or_init(|| Arc::downgrade(&self.indexes));
         let layout = &run.layout;
         let expected = match &layout.index {
@@ -113,7 +125,7 @@ impl Reader {
             IndexPlace::Stored { checksum, .. } => *checksum,
         };
         let filter = layout.filter();
-        if let Ok(bytes) = self.disk.read(&run.extents, filter.start..layout.index_copies()[0].end)
+        if let Some(bytes) = read(filter.start..layout.index_copies()[0].end)
             && let (filter, encoded) = bytes.split_at(filter.len())
             && checksum(encoded) == expected
             && let mut index = Index::decode(encoded, layout.data_bytes)?

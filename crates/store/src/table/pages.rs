@@ -163,15 +163,10 @@ impl Page {
         }
     }
 
-    fn for_each<E>(&self, visit: &mut impl FnMut(&Entry) -> Result<(), E>) -> Result<(), E> {
+    fn gather_leaves<'a>(&'a self, leaves: &mut Vec<&'a [Entry]>) {
         match self {
-            Self::Leaf(entries) => {
-                // The records are scattered. Touching them all first lets the processor wait for all at once.
-                let ends = entries.iter().flat_map(|entry| [entry.record.first(), entry.record.last()]);
-                std::hint::black_box(ends.flatten().fold(0, |all, byte| all | byte));
-                entries.iter().try_for_each(visit)
-            }
-            Self::Branch(children) => children.iter().try_for_each(|child| child.page.for_each(visit)),
+            Self::Leaf(entries) => leaves.push(entries),
+            Self::Branch(children) => children.iter().for_each(|child| child.page.gather_leaves(leaves)),
         }
     }
 }
@@ -224,8 +219,11 @@ impl Points {
         }
     }
 
-    pub(crate) fn for_each<E>(&self, mut visit: impl FnMut(&Entry) -> Result<(), E>) -> Result<(), E> {
-        self.0.as_ref().map_or(Ok(()), |root| root.for_each(&mut visit))
+    /// All entries in order, a page at a time.
+    pub(crate) fn leaves(&self) -> Vec<&[Entry]> {
+        let mut leaves = Vec::new();
+        self.0.iter().for_each(|root| root.gather_leaves(&mut leaves));
+        leaves
     }
 
     /// A cursor before the first entry of `range`, if there is one.

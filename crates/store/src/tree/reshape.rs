@@ -1,8 +1,8 @@
 //! The operations on headers that everything else is made of: cut, flush and balance. None writes a run.
 
-use super::{Draft, Edge, Layer, policy};
+use super::{Draft, Edge, Layer, Slice, policy};
 use crate::options::Shape;
-use crate::range::{RangeRef, overlapping};
+use crate::range::{Range, RangeRef, overlapping, union};
 use crate::run::Reader;
 
 #[derive(Clone, Copy)]
@@ -76,19 +76,34 @@ impl Reshaper<'_> {
         Draft { height, edges: self.hand_down(&layers, edges, height - 1), layers: Vec::new() }
     }
 
-    /// Flushes the range deletes and GOTOs, and only what must go with them because it lies beneath. The rest stays
-    /// high, where small changes to many leaves share a run.
+    /// Flushes the range deletes and GOTOs alone. They cut holes in the slices that they pass, and those stay high,
+    /// where small changes to many leaves share a run.
     pub(super) fn flush_range_messages(self, mut draft: Draft) -> Draft {
-        let mut staying = Vec::new();
+        let (mut staying, mut hidden) = (Vec::new(), Vec::new());
         for layer in std::mem::take(&mut draft.layers) {
-            let lies_over = |newer: &Layer| match newer {
-                Layer::Erase(ranges) => !overlapping(ranges, layer.range()).is_empty(),
-                other => other.range().overlaps(layer.range()),
-            };
-            let goes = layer.slice().is_none() || draft.layers.iter().any(lies_over);
-            if goes { &mut draft.layers } else { &mut staying }.push(layer);
+            match &layer {
+                Layer::Slice(slice) => {
+                    hidden = union(hidden);
+                    staying.extend(self.without(slice, &hidden).into_iter().map(Layer::Slice));
+                    continue;
+                }
+                Layer::Erase(ranges) => hidden.extend_from_slice(ranges),
+                Layer::Goto(target) => hidden.push(target.range.clone()),
+            }
+            draft.layers.push(layer);
         }
-        self.flush(draft).beneath(staying)
+        self.flush(draft).beneath(self.measure(staying))
+    }
+
+    /// What is left of a slice around sorted, disjoint holes. With a reader, a hole that hits no key cuts nothing.
+    fn without(self, slice: &Slice, holes: &[Range]) -> Vec<Slice> {
+        let range = slice.range.as_ref();
+        let hits = |hole: &&Range| match (self.reader, hole.as_ref().intersect(range)) {
+            (Some(reader), Some(inside)) => !slice.narrowed(inside).measured(reader).is_empty(),
+            _ => true,
+        };
+        let holes: Vec<Range> = overlapping(holes, range).iter().filter(hits).cloned().collect();
+        range.without(&holes).into_iter().map(|piece| slice.narrowed(piece)).collect()
     }
 
     fn graft(self, target: Edge, edges: &[Edge]) -> Vec<Edge> {

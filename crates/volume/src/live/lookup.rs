@@ -112,8 +112,14 @@ impl Volume {
     /// Follows names down from `start`.
     pub(crate) fn hold_names(&self, start: NodeId, names: &[&[u8]]) -> Result<Held<'_>> {
         let mut table = self.shared.table.lock();
-        table.acquire(start)?;
-        let mut id = start;
+        // Only a step that needs the store unlocks the table, and so needs a use of its directory.
+        let (mut id, mut names) = (start, names);
+        while let [name, rest @ ..] = names
+            && let Some(Some(child)) = table.directory(id)?.known(name)
+        {
+            (id, names) = (child, rest);
+        }
+        table.acquire(id)?;
         let followed = names.iter().try_for_each(|name| {
             let child = self.find(&mut table, id, name)?.ok_or(Error::NotFound)?;
             table.acquire(child)?;

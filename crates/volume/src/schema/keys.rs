@@ -36,12 +36,18 @@ impl Place {
 
     /// The file that the names with this link id share.
     pub(crate) fn linked(id: u64) -> Place {
-        Place(format!("l{id:016x}\0").into_bytes())
+        Place::numbered(b'l', id)
     }
 
     /// Something removed but still in use, or staged.
     pub(crate) fn hidden(id: u64) -> Place {
-        Place(format!("h{id:016x}\0").into_bytes())
+        Place::numbered(b'h', id)
+    }
+
+    /// A letter and sixteen hexadecimal digits.
+    fn numbered(letter: u8, id: u64) -> Place {
+        let digits = (0..16).rev().map(|digit| b"0123456789abcdef"[(id >> (4 * digit)) as usize % 16]);
+        Place([letter].into_iter().chain(digits).chain([0]).collect())
     }
 
     /// What every hidden place starts with. It is no place itself, and serves only to make prefixes.
