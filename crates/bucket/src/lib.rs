@@ -18,6 +18,8 @@ mod spool;
 pub use catalogue::{Stored, Summary};
 pub use error::{Error, Result};
 pub use location::Location;
+#[cfg(fuzzing)]
+pub use manifest::fuzz_manifest;
 pub use pull::Download;
 pub use push::{Outgoing, PushOptions, Upload};
 pub use s3::{Choices, Settings};

@@ -33,7 +33,7 @@ impl Spool {
     }
 
     pub(crate) fn keep(&self, object: &Object, bytes: &[u8]) {
-        if self.room_bytes.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() as u64)).is_ok() {
+        if self.room_bytes.try_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() as u64)).is_ok() {
             let _ = fs::write(self.directory.join(object.name()), bytes);
         }
     }

@@ -102,7 +102,7 @@ impl Pool {
     }
 
     fn add_thread<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> io::Result<()> {
-        if self.threads.fetch_update(SeqCst, SeqCst, |count| (count < THREADS_MAX).then_some(count + 1)).is_ok() {
+        if self.threads.try_update(SeqCst, SeqCst, |count| (count < THREADS_MAX).then_some(count + 1)).is_ok() {
             let thread = thread::Builder::new().name("serve".into());
             thread.spawn_scoped(scope, move || self.end(self.serve(scope))).inspect_err(|_| {
                 self.threads.fetch_sub(1, SeqCst);

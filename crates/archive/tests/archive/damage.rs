@@ -154,7 +154,9 @@ fn no_stream_leaves_the_directory_that_it_is_exported_to() {
         &["out -> ..", "link => out/secret"],
     ] {
         let target = Target::directory(&scratch.path().join("tree")).unwrap();
-        assert!(target.receive(&archive(entries)[..]).is_err(), "{entries:?}");
+        let stream = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&stream, archive(entries)).unwrap();
+        assert!(target.receive(stream.as_file()).is_err(), "{entries:?}");
         assert_eq!(fs::read_dir(&scratch).unwrap().count(), 1, "{entries:?}");
         assert_eq!(fs::read(&secret).unwrap(), b"kept");
     }

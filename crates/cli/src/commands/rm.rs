@@ -87,9 +87,7 @@ impl Operation for Remove {
 
         let mut stale = Stale::default();
         let removed = trees.iter().try_for_each(|(path, address)| {
-            let more = context.volume.remove_tree(path).about(address)?;
-            stale.entries.extend(more.entries);
-            stale.nodes.extend(more.nodes);
+            stale.add(context.volume.remove_tree(path).about(address)?);
             Ok(())
         });
         removed.and(context.commit(stale))

@@ -48,6 +48,51 @@ fn a_walk_needs_no_lookups_and_a_second_one_no_listings() {
 }
 
 #[test]
+fn a_walk_for_names_alone_gets_no_attributes_and_spoils_no_later_walk() {
+    let Some(volume) = Mounted::new() else { return };
+    shell(&volume.directory, "for d in $(seq 100); do mkdir -p tree/$d; (cd tree/$d; touch $(seq 20)); done");
+    volume.remount();
+    shell(&volume.directory, "find tree -name none; stat $(seq -f tree/99/%g 20) > /dev/null");
+    let lookups = requests(&volume, "lookup");
+    assert!(lookups >= 20, "{lookups}");
+    shell(&volume.directory, "test $(du -a tree | wc -l) = 2101");
+    assert!(requests(&volume, "lookup") < lookups + 40);
+}
+
+#[test]
+fn small_files_that_are_read_in_order_need_no_read_requests() {
+    let Some(volume) = Mounted::new() else { return };
+    let sums = "find tree -type f -size +0 -exec cksum {} +";
+    shell(&volume.directory, "mkdir tree; for n in $(seq 200); do head -c $((n * 301)) /dev/urandom > tree/$n; done");
+    shell(&volume.directory, &format!("{sums} > sums"));
+    volume.remount();
+    shell(&volume.directory, &format!("{sums} | cmp - sums"));
+    assert!(requests(&volume, "read") < 20, "{}", requests(&volume, "read"));
+}
+
+#[test]
+fn a_file_that_is_changed_just_ahead_of_a_reader_shows_the_change() {
+    let Some(volume) = Mounted::new() else { return };
+    let path = |number: usize| volume.path(&format!("{number:04}"));
+    (0..900).for_each(|number| fs::write(path(number), [b'o'; 9000]).unwrap());
+    volume.remount();
+    assert_eq!(fs::read_dir(&volume.directory).unwrap().count(), 900);
+    let mut expected = vec![vec![b'o'; 9000]; 900];
+    for number in 0..900 {
+        assert!(fs::read(path(number)).unwrap() == expected[number], "{number}");
+        let ahead = number + 1 + number / 20 % 8;
+        if number % 20 == 19 && ahead < 900 {
+            let length = [10, 5000, 20_000][number % 3];
+            // By name, so that the file is not opened.
+            let name = std::ffi::CString::new(path(ahead).into_os_string().into_encoded_bytes()).unwrap();
+            // SAFETY: the name is a string that outlives the call.
+            assert_eq!(unsafe { libc::truncate(name.as_ptr(), length as i64) }, 0);
+            expected[ahead].resize(length, 0);
+        }
+    }
+}
+
+#[test]
 fn a_large_write_arrives_in_large_requests() {
     let Some(volume) = Mounted::new() else { return };
     fs::write(volume.path("file"), vec![1; 16 << 20]).unwrap();

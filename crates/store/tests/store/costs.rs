@@ -115,6 +115,45 @@ fn a_clone_is_copied_only_on_abundant_write() {
 }
 
 #[test]
+fn scattered_reads_of_a_few_values_each_read_nothing_ahead() {
+    let ((device, store), random) = (loaded(), &mut Rng::with_seed(2));
+    for _ in 0..4 {
+        write(&store, |batch| (0..8).fold(batch, |batch, _| batch.put(named("a/", random.u32(..VALUES)), [1; 4096])));
+        store.exclusive_bytes(&[]).unwrap();
+    }
+    let spent = cost(&device, || {
+        for start in std::iter::repeat_with(|| random.u32(..VALUES - 8)).take(200) {
+            (start..start + 8).for_each(|number| drop(store.get(named("a/", number)).unwrap().unwrap()));
+        }
+    });
+    assert!(spent.read_bytes < 200 * (64 << 10), "{spent:?}");
+}
+
+#[test]
+fn a_store_that_has_aged_scans_like_a_new_one() {
+    let ((device, store), random) = (loaded(), &mut Rng::with_seed(2));
+    // Five milliseconds a request and 100 MB a second, in microseconds.
+    let scan = || {
+        store.drop_cache();
+        let spent = cost(&device, || assert_eq!(store.view().prefix("a/").count(), VALUES as usize));
+        5000 * spent.reads + spent.read_bytes / 100
+    };
+    let new = scan();
+    for _ in 0..150 {
+        for length in [1, 1, 2, 2, 4, 12] {
+            let start = random.u32(..VALUES - length);
+            write(&store, |batch| batch.delete_range(named("a/", start)..named("a/", start + length)));
+            (start..start + length)
+                .for_each(|number| write(&store, |batch| batch.put(named("a/", number), noise(random, 4096))));
+        }
+        store.exclusive_bytes(&[]).unwrap();
+        settle(&store);
+    }
+    let aged = scan();
+    assert!(aged * 100 <= new * 115, "{aged} against {new}: {:?}", store.info());
+}
+
+#[test]
 fn what_no_clone_sees_of_shared_runs_comes_back_unasked() {
     let (_, store) = loaded();
     let used_bytes = store.space().used_bytes;

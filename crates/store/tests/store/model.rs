@@ -113,3 +113,33 @@ fn agrees_with_a_map_while_threads_merge() {
 fn soak_agrees_with_a_map() {
     for_each_seed(seeds(1000..1500), |seed| run(seed, 1500, false));
 }
+
+/// A table that nobody has read is sorted in another way than one that is read as it grows.
+#[test]
+fn long_stretches_of_writes_with_no_read_agree_with_a_map() {
+    for_each_seed(seeds(0..12), |seed| {
+        let options = tiny().table_bytes(256 << 10).background(seed % 2 == 0);
+        let ((_, store), random, mut model) = (create(256 << 20, &options), &mut Rng::with_seed(seed), Model::new());
+        for _ in 0..8 {
+            let upserts = random.bool();
+            for _ in 0..random.usize(..5000) {
+                let (key, value) = (key(random, 0..12), noise(random, 3));
+                if upserts {
+                    store.upsert(&key, APPEND, &value).unwrap();
+                    model.entry(key).or_default().extend(value);
+                } else if random.u8(..4) == 0 {
+                    store.delete(&key).unwrap();
+                    model.remove(&key);
+                } else {
+                    store.put(&key, &value).unwrap();
+                    model.insert(key, value);
+                }
+            }
+            let gone = key(random, 2..4);
+            write(&store, |batch| batch.delete_prefix(&gone));
+            model.retain(|key, _| !key.starts_with(&gone));
+            assert!(contents(&store.view()) == model);
+            store.exclusive_bytes(&[]).unwrap();
+        }
+    });
+}

@@ -17,7 +17,12 @@ use self::publish::Displace;
 use crate::error::unless_damaged;
 use crate::live::{Held, Home, InnerLinks, Slot, erase};
 use crate::schema::{CloneMark, Family, Inode, Mark, Number, Place, marks_below};
-use crate::{Error, Kind, NodeId, Result, Timestamp, Volume};
+use crate::{Error, Kind, NodeId, Result, StoreError, Timestamp, Volume};
+
+const IN_THE_WAY_OF_A_CLONE: Error = Error::Invalid(
+    "it holds a snapshot or clone that must be kept, in a directory whose name is a file in the source; \
+     move that snapshot or clone elsewhere first",
+);
 
 /// How to clone.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,6 +46,12 @@ impl Stale {
     fn of(slot: &Slot, mut nodes: Vec<NodeId>) -> Stale {
         nodes.push(slot.parent);
         Stale { entries: vec![(slot.parent, OsStr::from_bytes(&slot.name).to_owned())], nodes }
+    }
+
+    /// Adds what another call has outdated.
+    pub fn add(&mut self, more: Stale) {
+        self.entries.extend(more.entries);
+        self.nodes.extend(more.nodes);
     }
 }
 
@@ -151,7 +162,8 @@ impl Volume {
     /// Holds an entry, or makes it as an empty directory with the attributes of `model`.
     fn hold_or_imitate(&self, slot: Slot, model: NodeId) -> Result<Held<'_>> {
         if let Some(found) = self.hold(slot.parent, &slot.name)? {
-            return Ok(found);
+            let is_directory = self.attributes(found.id)?.kind == Kind::Directory;
+            return if is_directory { Ok(found) } else { Err(IN_THE_WAY_OF_A_CLONE) };
         }
         let made = self.transact_for_node(None, |transaction| {
             let mut inode = transaction.inode(model)?.clone();
@@ -163,11 +175,35 @@ impl Volume {
 
     /// Removes a file or a whole tree at once, also a snapshot or something damaged, and also from a full volume.
     ///
-    /// Nodes in it stay usable, and its space returns when the last of them is forgotten.
+    /// Nodes in it stay usable, and its space returns when the last of them is forgotten. If a full volume has no room
+    /// to change all the files that are hard-linked from both inside and outside, such names are removed first.
     pub fn remove_tree(&self, path: impl AsRef<Path>) -> Result<Stale> {
         let parent = self.hold_parent(NodeId::ROOT, path.as_ref())?;
         let (parent, name) = parent.ok_or(Error::Invalid("the root of a volume cannot be removed"))?;
-        self.remove_below(Slot::new(parent.id, name), self.stamp())
+        let (slot, mut stale) = (Slot::new(parent.id, name), Stale::default());
+        let mut removed = self.remove_below(slot.clone(), self.stamp());
+        if let Err(Error::Store(StoreError::Full)) = removed {
+            self.remove_links_below(&slot, &mut stale)?;
+            removed = self.remove_below(slot, self.stamp());
+        }
+        removed.map(|last| stale.add(last)).map(|()| stale)
+    }
+
+    /// Removes the names of hard-linked files from a tree, one by one. Those in snapshots have no name outside.
+    fn remove_links_below(&self, slot: &Slot, stale: &mut Stale) -> Result<()> {
+        let tree = self.hold(slot.parent, &slot.name)?.ok_or(Error::NotFound)?;
+        let place = self.shared.table.lock().locate(tree.id)?.place;
+        // A view that stayed would hold on to the space that the removals need.
+        let marks = marks_below(&self.shared.store.view(), &place).collect::<Result<Vec<_>>>()?;
+        for (name, _) in marks.iter().filter(|(_, mark)| matches!(mark, Mark::Link(_))) {
+            let directory = name.parent().relative_to(&place).unwrap_or_default();
+            let directory = self.hold_names(tree.id, &directory.names().collect::<Vec<_>>())?;
+            match self.remove_below(Slot::new(directory.id, name.name()), self.stamp()) {
+                Err(Error::Snapshot | Error::NotFound) => {}
+                removed => stale.add(removed?),
+            }
+        }
+        Ok(())
     }
 
     fn remove_below(&self, slot: Slot, stamp: Option<Timestamp>) -> Result<Stale> {

@@ -240,3 +240,17 @@ fn a_stage_takes_the_place_of_an_empty_directory_only_while_it_is_empty() {
     assert_eq!(names(&volume, "inner"), ["inner"]);
     assert_space_returns(&volume, MIB);
 }
+
+#[test]
+fn a_rollback_that_has_no_place_for_a_snapshot_says_so() {
+    let (_, volume) = new_volume(64 * MIB);
+    volume.create_directories("work").unwrap();
+    volume.write_file("work/kept", b"a file at first").unwrap();
+    volume.clone_tree("work", "work/monday", SNAPSHOT).unwrap();
+    unlink(&volume, "work/kept").unwrap();
+    volume.create_directories("work/kept").unwrap();
+    volume.clone_tree("work", "work/kept/tuesday", SNAPSHOT).unwrap();
+    let refusal = volume.clone_tree("work/monday", "work", REPLACE).unwrap_err();
+    assert!(refusal.to_string().contains("move that snapshot"), "{refusal}");
+    assert_eq!(names(&volume, "work/kept"), ["tuesday"]);
+}

@@ -101,3 +101,23 @@ fn a_small_file_that_is_removed_but_open_does_not_keep_the_space_of_others() {
     volume.read(open, 0, &mut bytes).unwrap();
     assert_eq!(&bytes, b"still here");
 }
+
+#[test]
+fn a_tree_with_many_links_to_the_outside_is_removed_from_a_full_volume() {
+    const LINKS: usize = 30_000;
+    let (_, volume) = new_volume(64 * MIB);
+    let inside = format!("tree/{}", "long".repeat(50));
+    ["store", &inside].into_iter().for_each(|directory| volume.create_directories(directory).unwrap());
+    for file in 0..LINKS {
+        volume.write_file(format!("store/{file}"), b"").unwrap();
+        link(&volume, &format!("store/{file}"), &format!("{inside}/{file}")).unwrap();
+    }
+    fill(&volume, "fill");
+    cram(&volume, "fill/0");
+    let stale = volume.remove_tree("tree").unwrap();
+    assert!(stale.entries.len() > LINKS, "it all fitted in one change");
+    assert_eq!(names(&volume, "/"), ["fill", "store"]);
+    let files = volume.read_directory("store").unwrap();
+    assert!(files.len() == LINKS && files.iter().all(|(_, file)| file.links == 1));
+    assert_clean(&volume);
+}
