@@ -172,7 +172,8 @@ impl Options {
         self
     }
 
-    /// At creation: how much a point query reads, before compression; 16 KiB by default.
+    /// At creation: how much a point query reads, before compression; 16 KiB by default. Blocks that do not compress
+    /// are half as large.
     pub fn block_bytes(mut self, bytes: usize) -> Self {
         self.shape.block_bytes = bytes;
         self

@@ -64,11 +64,11 @@ impl Engine {
 
     fn seal(&self, frozen: &Frozen) -> Result<()> {
         // Parts leave more runs that are short of a leaf, so they are for when writers are about to wait.
-        let is_behind = self.has_threads && self.unsealed_bytes.load(Relaxed) > self.table_bytes * 3 / 2;
+        let is_behind = self.has_threads && self.unsealed_bytes.load(Relaxed) > self.table_bytes * 5 / 4;
         let threads =
             if is_behind && frozen.charged_bytes >= 4 * self.shape.leaf_bytes { self.cores.min(3) } else { 1 };
         let leaves = frozen.table.points.leaves();
-        let parts: Vec<_> = leaves.chunks(leaves.len().div_ceil(threads).max(1)).collect();
+        let parts: Vec<_> = equal_parts(&leaves, threads);
         let unreported_bytes = AtomicU64::new(frozen.charged_bytes);
         let sealed = in_parallel(&parts, threads, |part| self.seal_part(part, &unreported_bytes));
 
@@ -89,7 +89,6 @@ impl Engine {
     }
 
     fn seal_part(&self, leaves: &[&[Entry]], unreported_bytes: &AtomicU64) -> Result<Vec<Slice>> {
-        let charge = |entry: &Entry| (entry.record.len() + ENTRY_OVERHEAD_BYTES) as u64;
         self.emit(leaves.iter().copied().flatten().map(charge).sum(), None, |sink| {
             let mut run_bytes = 0;
             for &entries in leaves {
@@ -125,4 +124,24 @@ impl Engine {
         drop(tree);
         (0..rounds).try_for_each(|_| self.maintain(pace).map(drop))
     }
+}
+
+fn charge(entry: &Entry) -> u64 {
+    (entry.record.len() + ENTRY_OVERHEAD_BYTES) as u64
+}
+
+/// Divides a table's leaves into about `count` parts that take as long as each other.
+fn equal_parts<'a>(leaves: &'a [&'a [Entry]], count: usize) -> Vec<&'a [&'a [Entry]]> {
+    if count == 1 {
+        return vec![leaves];
+    }
+    let share_bytes = leaves.iter().copied().flatten().map(charge).sum::<u64>() / count as u64 + 1;
+    let mut part_bytes = 0;
+    let ends_part = |leaf: &&[Entry]| {
+        part_bytes += leaf.iter().map(charge).sum::<u64>();
+        let is_full = part_bytes >= share_bytes;
+        part_bytes *= u64::from(!is_full);
+        is_full
+    };
+    leaves.split_inclusive(ends_part).collect()
 }
