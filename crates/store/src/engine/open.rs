@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::commit::{Committer, Unlogged};
 use super::{Bells, Engine, Load, State};
-use crate::device::{Buffer, Device, Disk, Extent, SECTOR};
+use crate::device::{Buffer, Device, Disk, Extent, SECTOR, SECTOR_BYTES};
 use crate::durable::journal::{Journal, JournalPlace};
 use crate::durable::log::Log;
 use crate::durable::skeleton::Loader;
@@ -217,7 +217,9 @@ fn erase(disk: &Disk, end: u64, options: &Options) -> Result<()> {
     // File systems, partition tables and volume managers sign the start of a device or its end.
     for offset in [0, old_bytes / SECTOR * SECTOR - sample_bytes].into_iter().filter(|_| !options.overwrite) {
         let sample = disk.read(&[Extent { offset, len: sample_bytes }], 0..sample_bytes as usize)?;
-        if !old_bytes.is_multiple_of(SECTOR) && old_bytes < AREA_BYTES || sample.iter().any(|&byte| byte != 0) {
+        if !old_bytes.is_multiple_of(SECTOR) && old_bytes < AREA_BYTES
+            || sample.chunks(SECTOR_BYTES).any(|sector| sector != [0; SECTOR_BYTES])
+        {
             return Err(Error::NotEmpty);
         }
     }
