@@ -93,7 +93,7 @@ impl Bucket {
 
     fn needed_keys(&self) -> Result<HashSet<String>> {
         let listed = self.client.list(&self.layout.manifests())?;
-        let (mut keys, mut objects) = (HashSet::new(), HashSet::new());
+        let (mut keys, mut objects, mut missing) = (HashSet::new(), HashSet::new(), HashSet::new());
         parallel::in_order(
             self.named(&listed).map(Ok),
             |(name, _)| Ok((name, self.manifest(name)?)),
@@ -101,10 +101,19 @@ impl Bucket {
                 if let Some(manifest) = manifest {
                     keys.insert(self.layout.marker(manifest.identity, name));
                     objects.extend(manifest.objects());
+                } else {
+                    missing.insert(name);
                 }
                 Ok(())
             },
         )?;
+        // One answer that a manifest is missing is too little to delete its objects for. A gateway can give that.
+        if !missing.is_empty() {
+            let listed = self.client.list(&self.layout.manifests())?;
+            if let Some((name, _)) = self.named(&listed).find(|(name, _)| missing.contains(name)) {
+                return Err(Error::Refused(format!("that `{name}` is missing, yet lists it; nothing was swept")));
+            }
+        }
         keys.extend(objects.iter().map(|object| self.layout.object(object)));
         Ok(keys)
     }

@@ -49,6 +49,9 @@ pub enum Error {
     /// The bucket holds another snapshot under this name.
     #[error("the bucket holds a different snapshot as `{0}`; choose another name, or add --replace")]
     Exists(String),
+    /// The snapshot with this name went away during a pull.
+    #[error("`{0}` was replaced or removed while it was being pulled; run the command again")]
+    Changed(String),
     /// An object is missing, or is not what was stored.
     #[error(
         "the object {key} is damaged: {what}; mend it with `pandofs push --whole` from a volume that has the snapshot"

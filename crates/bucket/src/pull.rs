@@ -4,14 +4,16 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
+use crate::layout::Object;
 use crate::location::check_name;
-use crate::manifest::{Piece, fetched_bytes, requests};
+use crate::manifest::{Manifest, Piece, fetched_bytes, requests};
 use crate::spool::Spool;
 use crate::{Bucket, Error, Result, parallel};
 
 /// A pull that has been planned.
 pub struct Download<'a> {
     bucket: &'a Bucket,
+    name: String,
     identity: u128,
     /// Empty if the volume has the snapshot already.
     route: Vec<Piece>,
@@ -28,7 +30,7 @@ impl Bucket {
         let identity = manifest.identity;
         let route = if held.contains(&identity) { Vec::new() } else { manifest.route(|base| held.contains(&base)) };
         let spool = spool.filter(|_| requests(&route).count() > 1).and_then(|root| Spool::open(root, identity));
-        Ok(Download { bucket: self, identity, route, spool })
+        Ok(Download { bucket: self, name: name.into(), identity, route, spool })
     }
 }
 
@@ -67,11 +69,20 @@ impl Download<'_> {
         }
     }
 
+    /// A pull holds no lease, so a sweep may take an object that the name has ceased to need.
+    fn is_outdated(&self, object: Object) -> bool {
+        let needs = |manifest: Manifest| manifest.objects().any(|needed| needed == object);
+        self.bucket.manifest(&self.name).is_ok_and(|manifest| !manifest.is_some_and(needs))
+    }
+
     fn fetch(&self, Piece { object, .. }: Piece) -> Result<Vec<u8>> {
         if let Some(bytes) = self.spool.as_ref().and_then(|spool| spool.read(&object)) {
             return Ok(bytes);
         }
-        let bytes = self.bucket.fetch(&object)?;
+        let bytes = self.bucket.fetch(&object).map_err(|error| match error {
+            Error::Damaged { .. } if self.is_outdated(object) => Error::Changed(self.name.clone()),
+            error => error,
+        })?;
         if let Some(spool) = &self.spool {
             spool.keep(&object, &bytes);
         }

@@ -26,7 +26,11 @@ const WITHOUT_EFFECT: &[&str] = &[
     "noatime",
     "nodiratime",
     "relatime",
+    "norelatime",
     "lazytime",
+    "nolazytime",
+    "silent",
+    "loud",
     "default_permissions",
 ];
 
@@ -57,6 +61,10 @@ impl MountOptions {
             ("compress", value) => self.compression = Some(parse_compression(value.unwrap_or("")).map_err(wrong)?),
             ("cache", value) => self.cache = Some(value.unwrap_or("").parse().map_err(|how: String| wrong(&how))?),
             ("log", Some(file)) => self.log = Some(file.into()),
+            ("errors", Some("remount-ro")) => {}
+            ("errors", _) => {
+                return Err(wrong("a failed write always makes the volume read-only").advice("leave the option out"));
+            }
             ("remount", None) => return Err(wrong("a mount cannot be changed").advice("unmount it and mount it again")),
             ("atime" | "strictatime", None) => {
                 return Err(wrong("reading never changes access times").advice("leave the option out"));
@@ -108,7 +116,10 @@ mod tests {
     #[test]
     fn later_options_win_and_those_of_fstab_are_accepted() {
         let mut options = MountOptions::default();
-        for option in "defaults,ro,suid,nofail,x-systemd.after=a,rw,compress=ZSTD,cache=1g,noexec,".split(',') {
+        for option in
+            "defaults,errors=remount-ro,nolazytime,ro,suid,nofail,x-systemd.after=a,rw,compress=ZSTD,cache=1g,noexec,"
+                .split(',')
+        {
             options.apply(option).unwrap();
         }
         let (compression, cache) = (Some(Compression::Zstd), Some(Size(1 << 30)));

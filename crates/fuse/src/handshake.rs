@@ -51,6 +51,8 @@ pub(crate) struct Kernel {
     pub(crate) extended_setxattr: bool,
     /// A write that bypasses the page cache drops the pages it covers when it is done, so no reader keeps old bytes.
     pub(crate) coherent_direct_writes: bool,
+    /// Storing the end of a file in the page cache zeroes the rest of its page, which would else show old memory.
+    pub(crate) zeroes_stored_pages: bool,
 }
 
 pub(crate) fn shake_hands(channel: &Channel) -> io::Result<Kernel> {
@@ -79,6 +81,7 @@ fn agree(Request { opcode, mut fields, .. }: Request, reply: &mut Reply) -> Outc
     Ok(Kernel {
         extended_setxattr: offered & SETXATTR_EXTENDED != 0,
         coherent_direct_writes: linux_version().is_some_and(|version| version >= (6, 19)),
+        zeroes_stored_pages: linux_version().is_some_and(|version| version >= (6, 11)),
     })
 }
 

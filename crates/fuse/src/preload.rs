@@ -149,7 +149,9 @@ fn store(shared: &Shared, mut files: MutexGuard<Files>, node: NodeId, size_bytes
     impl Drop for Storing<'_> {
         fn drop(&mut self) {
             self.2.clear();
-            self.0.files.lock().being_stored.retain(|node| *node != self.1);
+            // A node that was forgotten and listed again meanwhile can be there twice.
+            let being_stored = &mut self.0.files.lock().being_stored;
+            being_stored.iter().position(|node| *node == self.1).map(|at| being_stored.swap_remove(at));
             self.0.stored.notify_all();
         }
     }

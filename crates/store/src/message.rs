@@ -1,6 +1,7 @@
 //! Messages to single keys, and the merge functions that give upserts their meaning.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::codec::{Decoder, Encode};
@@ -97,11 +98,14 @@ impl Functions {
         if id != other_id || !older.is_empty() || !newer.is_empty() {
             return Ok(None);
         }
-        let combined = self.find(id)?.1.combine(first, second).map(|delta| {
-            let mut payload = Vec::with_capacity(delta.len() + 4);
-            encode_delta(id, &delta, &mut payload);
-            payload
-        });
+        // Both deltas have been accepted by now, so a panic here would meet every reader and every later open.
+        let function = &self.find(id)?.1;
+        let combined =
+            catch_unwind(AssertUnwindSafe(|| function.combine(first, second))).unwrap_or(None).map(|delta| {
+                let mut payload = Vec::with_capacity(delta.len() + 4);
+                encode_delta(id, &delta, &mut payload);
+                payload
+            });
         Ok(combined.filter(|payload| payload.len() <= apart_bytes))
     }
 

@@ -15,6 +15,7 @@ use crate::summary::Omissions;
 const OWNERS: &str =
     "owners were not kept, nor setuid and setgid bits with them, because only root can give files away";
 const XATTRS: &str = "extended attributes or ACLs were not kept, for want of root or of support in the file system";
+const LARGE_XATTRS: &str = "extended attributes or ACLs were not kept, because the file system has no room for them";
 
 #[derive(Clone, Copy)]
 pub(super) enum Handle<'a> {
@@ -42,6 +43,8 @@ pub(super) fn restore(handle: Handle, metadata: &Metadata, path: &Path, omission
     for (name, value) in others.into_iter().chain(acl) {
         match handle.set_xattr(name, value) {
             Err(Errno::PERM | Errno::ACCESS | Errno::NOTSUP) => omissions.note(XATTRS, path),
+            // ext4 keeps all of a file's attributes in one block, however much space is free.
+            Err(Errno::NOSPC | Errno::TOOBIG | Errno::RANGE) => omissions.note(LARGE_XATTRS, path),
             result => result?,
         }
     }

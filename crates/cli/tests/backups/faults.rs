@@ -134,3 +134,59 @@ fn a_push_waits_for_a_sweep() {
     push.join().unwrap();
     assert_eq!(store.names(), ["one"]);
 }
+
+#[test]
+fn a_sweep_deletes_nothing_on_a_false_word_that_a_snapshot_is_missing() {
+    let Some(store) = Store::new() else { return };
+    let (here, there, name) = (image_of(1 << 20), Image::new(), "a+b c%");
+    store.reach(pandofs!("push", here.tree("one"), store.url(name))).succeeds();
+    store.proxy.decide(|request| {
+        let is_manifest = request.starts_with("GET") && request.split('?').next().unwrap().contains("/snapshots/");
+        if is_manifest { Fate::Refuse(404, "NotFound") } else { Fate::Pass }
+    });
+    assert_mentions(&store.bucket("sweep", "").fails(1), &[name, "nothing was swept"]);
+    store.proxy.decide(|_| Fate::Pass);
+    store.bucket("sweep", "").succeeds();
+    store.reach(pandofs!("pull", store.url(name), there.tree("one"))).succeeds();
+    assert_same(&here, &there, "one");
+}
+
+#[test]
+fn a_pull_whose_snapshot_is_removed_meanwhile_says_so() {
+    let Some(store) = Store::new() else { return };
+    let (here, there) = (image_of(1 << 10), Image::new());
+    store.push(&here, "one").succeeds();
+    let (gate, seen) = (Arc::new(Barrier::new(2)), AtomicUsize::new(0));
+    let held = Arc::clone(&gate);
+    store.proxy.decide(move |request| {
+        let is_object = request.starts_with("GET") && request.split('?').next().unwrap().contains("/objects/");
+        if is_object && seen.fetch_add(1, Relaxed) == 0 {
+            held.wait();
+            held.wait();
+        }
+        Fate::Pass
+    });
+    let mut pull = store.pull(&there, "one");
+    let pull = thread::spawn(move || pull.fails(1));
+    gate.wait();
+    store.bucket("rm", "one").succeeds();
+    gate.wait();
+    assert_mentions(&pull.join().unwrap(), &["replaced or removed"]);
+    assert_empty(&there);
+}
+
+#[test]
+fn progress_is_drawn_on_a_terminal() {
+    let Some(store) = Store::new() else { return };
+    let (here, there) = (image_of(1 << 20), Image::new());
+    store.proxy.decide(|request| {
+        thread::sleep(std::time::Duration::from_millis(if request.contains("/objects/") { 800 } else { 0 }));
+        Fate::Pass
+    });
+    for (command, label) in [(store.push(&here, "one"), "Pushing"), (store.pull(&there, "one"), "Pulling")] {
+        let words = std::iter::once(command.get_program()).chain(command.get_args());
+        let line: Vec<_> = words.map(|word| word.to_str().unwrap()).collect();
+        let mut script = store.reach(std::process::Command::new("/usr/bin/script"));
+        assert_mentions(&script.env("TERM", "xterm").args(["-qec", &line.join(" "), "/dev/null"]).succeeds(), &[label]);
+    }
+}

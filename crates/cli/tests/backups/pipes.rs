@@ -86,3 +86,37 @@ fn a_killed_receive_leaves_nothing() {
     assert_eq!(fs::read_dir(&mount.directory).unwrap().count(), 0);
     assert!(mount.used_bytes() < Image::new().used_bytes() + (2 << 20));
 }
+
+/// The peak memory of sending and of receiving `files` small files and one of `large_bytes`, in KiB.
+fn peak_memory_kibibytes(files: u64, large_bytes: u64) -> [u64; 2] {
+    let (here, there) = (Image::new(), Image::new());
+    snapshot(&here, "one", |volume| {
+        for file in 0..files {
+            volume.create_directories(format!("work/{}", file / 100)).unwrap();
+            volume.write_file(format!("work/{}/{file}", file / 100), &[7; 200]).unwrap();
+        }
+        volume.write_file("work/large", b"").unwrap();
+        (0..large_bytes as usize).step_by(1 << 20).for_each(|offset| overwrite(volume, offset, &[7; 1 << 20]));
+    });
+    let mut send = pandofs!("send", here.tree("one")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut receive = pandofs!("receive", there.tree("one")).stdin(send.stdout.take().unwrap()).spawn().unwrap();
+    let peak = |process: u32| -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok())
+    };
+    let mut peaks = [0; 2];
+    while receive.try_wait().unwrap().is_none() {
+        peaks = [(0, send.id()), (1, receive.id())].map(|(at, process)| peak(process).unwrap_or(peaks[at]));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    assert!(send.wait().unwrap().success() && receive.wait().unwrap().success());
+    peaks
+}
+
+#[test]
+#[ignore = "moves 10 GiB"]
+fn soak_memory_does_not_grow_with_the_stream() {
+    let (small, large) = (peak_memory_kibibytes(600_000, 2 << 30), peak_memory_kibibytes(2_400_000, 8 << 30));
+    println!("{small:?} KiB, and {large:?} KiB for four times as much");
+    assert!((0..2).all(|side| large[side] < small[side] + small[side] / 2));
+}

@@ -1,9 +1,14 @@
 //! An HTTP proxy on loopback that counts what passes and injects faults.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 /// What happens to one request.
 #[derive(Clone, Copy)]
@@ -33,6 +38,7 @@ type Rule = Arc<dyn Fn(&str) -> Fate + Send + Sync>;
 #[derive(Clone)]
 pub(super) struct Proxy {
     pub(super) port: u16,
+    store_port: u16,
     rule: Arc<Mutex<Rule>>,
     traffic: Arc<Mutex<Traffic>>,
 }
@@ -41,15 +47,34 @@ impl Proxy {
     pub(super) fn to(store_port: u16) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let proxy = Proxy { port, rule: Arc::new(Mutex::new(Arc::new(|_| Fate::Pass))), traffic: Arc::default() };
+        let proxy =
+            Proxy { port, store_port, rule: Arc::new(Mutex::new(Arc::new(|_| Fate::Pass))), traffic: Arc::default() };
         let shared = proxy.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let proxy = shared.clone();
-                thread::spawn(move || proxy.serve(&client, store_port));
+                thread::spawn(move || proxy.serve(client));
             }
         });
         proxy
+    }
+
+    /// Serves through TLS too, and returns the port for that.
+    pub(super) fn secured(&self, certificate: &Path, key: &Path) -> u16 {
+        let chain = vec![CertificateDer::from_pem_file(certificate).unwrap()];
+        #[allow(deprecated, reason = "it is the provider that pandofs is built with")]
+        let settings = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let settings = settings.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let settings = Arc::new(settings.with_single_cert(chain, PrivateKeyDer::from_pem_file(key).unwrap()).unwrap());
+        let (listener, proxy) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.clone());
+        let port = listener.local_addr().unwrap().port();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (proxy, session) = (proxy.clone(), ServerConnection::new(Arc::clone(&settings)).unwrap());
+                thread::spawn(move || proxy.serve(StreamOwned::new(session, client)));
+            }
+        });
+        port
     }
 
     pub(super) fn decide(&self, rule: impl Fn(&str) -> Fate + Send + Sync + 'static) {
@@ -63,8 +88,8 @@ impl Proxy {
     }
 
     /// Serves one request on each connection.
-    fn serve(&self, mut client: &TcpStream, store_port: u16) -> io::Result<()> {
-        let mut reader = BufReader::new(client);
+    fn serve(&self, mut client: impl Read + Write) -> io::Result<()> {
+        let mut reader = BufReader::new(&mut client);
         let head = read_head(&mut reader)?;
         let mut body = read_body(&mut reader, &head)?;
         let rule = Arc::clone(&self.rule.lock().unwrap());
@@ -79,7 +104,7 @@ impl Proxy {
             _ => {}
         }
 
-        let mut store = TcpStream::connect(("127.0.0.1", store_port))?;
+        let mut store = TcpStream::connect(("127.0.0.1", self.store_port))?;
         store.write_all(&[head.trim_end().as_bytes(), b"\r\nConnection: close\r\n\r\n", &body].concat())?;
         let mut store = BufReader::new(store);
         let answer_head = read_head(&mut store)?;

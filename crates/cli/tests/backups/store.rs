@@ -27,6 +27,27 @@ fn only_what_the_other_side_lacks_moves() {
 }
 
 #[test]
+fn https_works_with_a_trusted_certificate_and_with_no_other() {
+    let Some(store) = Store::new() else { return };
+    let (here, there) = (image_of(3 << 20), Image::new());
+    shell(
+        here.outside(""),
+        "new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout $1.key -out $1.pem \
+            -subj /CN=$1 \"${@:2}\" 2> /dev/null; }
+        new authority
+        new store -CA authority.pem -CAkey authority.key \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    );
+    let port = store.proxy.secured(&here.outside("store.pem"), &here.outside("store.key"));
+    let (endpoint, authority) = (format!("--endpoint-url=https://127.0.0.1:{port}"), here.outside("authority.pem"));
+    assert_mentions(&store.push(&here, "one").arg(&endpoint).env("AWS_MAX_ATTEMPTS", "1").fails(1), &["certificate"]);
+    assert_eq!(store.names(), [""; 0]);
+    store.push(&here, "one").arg(&endpoint).env("AWS_CA_BUNDLE", &authority).succeeds();
+    store.pull(&there, "one").arg(&endpoint).env("AWS_CA_BUNDLE", &authority).succeeds();
+    assert_same(&here, &there, "one");
+}
+
+#[test]
 fn mounts_push_and_pull() {
     let (Some(store), Some(here), Some(there)) = (Store::new(), Mounted::new(), Mounted::new()) else { return };
     for change in ["mkdir -p work/a; seq 900000 > work/a/b", "mv work/a work/c; ln -s c work/d"] {

@@ -31,7 +31,7 @@ pub(super) fn list(
         withheld += usize::from(is_withheld);
         let attributes = Some(&listed.attributes).filter(|_| !is_withheld);
         let take = page.add(listed.name.as_bytes(), listed.offset, (inode, kind), attributes);
-        if take != Take::Stop {
+        if take != Take::Stop && shared.kernel.zeroes_stored_pages {
             shared.preload.note_listed(node, Some(&listed).filter(|_| take == Take::Node));
         }
         take

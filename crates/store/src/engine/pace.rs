@@ -6,6 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::Engine;
 
+/// Queries for no more than this, within a commit or a round of merges, are not worth making way for.
+const STRAY_BLOCKS: u64 = 32;
+/// A flood may put off the merging of this many leaves' worth, or of half the tree if that is more.
+const PUT_OFF_LEAVES: u64 = 256;
 /// Callers that have done nothing for this long have stopped.
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -35,7 +39,7 @@ pub(super) struct Activity {
 
 impl Activity {
     pub(super) fn is_quiet(self) -> bool {
-        self.accepted_bytes == 0 && self.queried_blocks == 0
+        self.accepted_bytes == 0 && self.queried_blocks <= STRAY_BLOCKS
     }
 }
 
@@ -60,7 +64,7 @@ impl Watch {
             self.last_call = Instant::now();
         }
         match self.last_call.elapsed() < PAUSE {
-            _ if engine.is_flooded.load(Relaxed) => Pace::Flood,
+            _ if engine.puts_off_merges() => Pace::Flood,
             true => Pace::Steady,
             false => Pace::Hurried,
         }
@@ -87,6 +91,16 @@ impl Engine {
     /// Whether the queries of `activity` are few beside writes of `written_bytes`.
     pub(super) fn is_unread(&self, written_bytes: u64, activity: Activity) -> bool {
         activity.queried_blocks * self.shape.block_bytes as u64 <= written_bytes / 8
+    }
+
+    /// What waits to be merged may be overwritten data, which takes space. So even in a flood only so much may wait.
+    pub(super) fn puts_off_merges(&self) -> bool {
+        let has_room = || {
+            let summary = self.tree().summary();
+            let limit_bytes = (PUT_OFF_LEAVES * self.shape.leaf_bytes).max(summary.size.bytes / 2);
+            summary.backlog_bytes <= limit_bytes.min(self.space().free_bytes)
+        };
+        self.is_flooded.load(Relaxed) && has_room()
     }
 
     /// How many merges run at once. Each waits for the device about as long as it computes.

@@ -69,8 +69,9 @@ impl Engine {
             if is_behind && frozen.charged_bytes >= 4 * self.shape.leaf_bytes { self.cores.min(3) } else { 1 };
         let leaves = frozen.table.points.leaves();
         let parts: Vec<_> = equal_parts(&leaves, threads);
+        let was_full = frozen.charged_bytes >= self.table_bytes;
         let unreported_bytes = AtomicU64::new(frozen.charged_bytes);
-        let sealed = in_parallel(&parts, threads, |part| self.seal_part(part, &unreported_bytes));
+        let sealed = in_parallel(&parts, threads, |part| self.seal_part(part, was_full, &unreported_bytes));
 
         let slices = sealed.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let mut inbox: Vec<Layer> = slices.map(Layer::Slice).collect();
@@ -85,10 +86,10 @@ impl Engine {
         self.report_sealed(unreported_bytes.into_inner());
         self.bells.maintain.ring();
         // Only now does a merge serve the table's clones too, and the clones that will be made of those.
-        self.help_merging()
+        self.help_merging(was_full)
     }
 
-    fn seal_part(&self, leaves: &[&[Entry]], unreported_bytes: &AtomicU64) -> Result<Vec<Slice>> {
+    fn seal_part(&self, leaves: &[&[Entry]], was_full: bool, unreported_bytes: &AtomicU64) -> Result<Vec<Slice>> {
         self.emit(leaves.iter().copied().flatten().map(charge).sum(), None, |sink| {
             let mut run_bytes = 0;
             for &entries in leaves {
@@ -100,7 +101,7 @@ impl Engine {
                     if sink.add(entry.key(), entry.kind, entry.payload())? {
                         let before = unreported_bytes.update(Relaxed, Relaxed, |bytes| bytes.saturating_sub(run_bytes));
                         self.report_sealed(std::mem::take(&mut run_bytes).min(before));
-                        self.help_merging()?;
+                        self.help_merging(was_full)?;
                     }
                 }
             }
@@ -115,12 +116,19 @@ impl Engine {
 
     /// Back-pressure. The further merging is behind, the more of it is done for each run that is sealed. That slows
     /// writers by degrees, and bounds the layers that a query passes.
-    fn help_merging(&self) -> Result<()> {
+    ///
+    /// A table that did not fill up is sealed for a commit or a clone, and someone waits for that. With threads, it
+    /// pays only when merging is further behind than any flood leaves it.
+    fn help_merging(&self, was_full: bool) -> Result<()> {
         let tree = self.tree();
         let urgency = tree.tops().map(|top| top.node.summary.urgency).max().unwrap_or(0);
-        let pace = if self.is_flooded.load(Relaxed) { Pace::Flood } else { Pace::Steady };
-        let rounds = urgency.saturating_sub(pace.least_urgency() + TOLERATED_URGENCY).div_ceil(4).min(8)
-            + usize::from(tree.inbox.len() > TOLERATED_INBOX_LAYERS);
+        let rounds_at = |pace: Pace| urgency.saturating_sub(pace.least_urgency() + TOLERATED_URGENCY).div_ceil(4);
+        let (pace, rounds) = match rounds_at(Pace::Flood) {
+            _ if !self.has_threads => (Pace::Steady, rounds_at(Pace::Steady).min(8)),
+            0 if was_full && !self.puts_off_merges() => (Pace::Steady, rounds_at(Pace::Steady).min(2)),
+            rounds => (Pace::Flood, rounds.min(8)),
+        };
+        let rounds = rounds + usize::from(tree.inbox.len() > TOLERATED_INBOX_LAYERS);
         drop(tree);
         (0..rounds).try_for_each(|_| self.maintain(pace).map(drop))
     }

@@ -54,7 +54,10 @@ fn maintain(engine: &Engine) -> Result<()> {
         let (pace, start) = (watch.pace(engine), Instant::now());
         // Tidying goes on beside the writes that call for it, but gives way to a flood and to readers alone.
         is_tidying &= pace == Pace::Hurried || watch.sees_writes();
-        is_tidying |= engine.bells.tidy_wanted.swap(false, Relaxed);
+        if engine.bells.tidy_wanted.swap(false, Relaxed) {
+            is_tidying = true;
+            engine.allocator.give_back();
+        }
         is_tidying &= pace != Pace::Flood;
 
         engine.adopt_clones()?;

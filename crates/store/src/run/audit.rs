@@ -3,7 +3,7 @@
 use super::reader::{decode_block, recover_block, recover_index};
 use super::{IndexPlace, Reader, Run, parity};
 use crate::codec::checksum;
-use crate::device::Buffer;
+use crate::device::{Buffer, SECTOR_BYTES};
 use crate::error::{Result, ensure};
 use crate::range::{Range, RangeRef};
 
@@ -23,7 +23,7 @@ pub(crate) fn audit(reader: &Reader, run: &Run, mend: bool) -> Result<Audit> {
     };
     let layout = &run.layout;
     let mut right = Buffer::padded(&suspect.bytes);
-    let mut lost = Vec::new();
+    let (mut lost, mut unknown) = (Vec::new(), Vec::new());
     for (number, info) in index.blocks.iter().enumerate() {
         let verified = recover_block(run, &index, number, &suspect).and_then(|stored| {
             right[info.place()].copy_from_slice(&stored);
@@ -32,6 +32,7 @@ pub(crate) fn audit(reader: &Reader, run: &Run, mend: bool) -> Result<Audit> {
         });
         if verified.is_err() {
             lost.push(Range::inclusive(index.first_key(number), index.last_key(number)));
+            unknown.push(info.place());
         }
     }
 
@@ -40,7 +41,9 @@ pub(crate) fn audit(reader: &Reader, run: &Run, mend: bool) -> Result<Audit> {
     right[layout.filter().end..body_bytes].fill(0);
     if let IndexPlace::Stored { .. } = layout.index {
         filter_lost = checksum(&index.filter) != index.filter_checksum;
-        if !filter_lost {
+        if filter_lost {
+            unknown.push(layout.filter());
+        } else {
             right[layout.filter()].copy_from_slice(&index.filter);
         }
         let encoded = index.encode();
@@ -49,9 +52,14 @@ pub(crate) fn audit(reader: &Reader, run: &Run, mend: bool) -> Result<Audit> {
         }
     }
     // Parity of bytes that are known to be wrong would only hide the fault.
-    if lost.is_empty() && !filter_lost {
+    if unknown.is_empty() {
         let parity = parity::compute(&right[..body_bytes]);
         right[body_bytes..].copy_from_slice(&parity);
+    }
+    // A sector that could not be read may be readable again later, so none is written that is known only in part.
+    for place in unknown {
+        let sectors = place.start / SECTOR_BYTES * SECTOR_BYTES..place.end.next_multiple_of(SECTOR_BYTES);
+        right[sectors.clone()].copy_from_slice(&suspect.bytes[sectors]);
     }
 
     let mendable = right[..] != suspect.bytes[..] || (lost.is_empty() && (filter_lost || !readable));

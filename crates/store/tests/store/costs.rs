@@ -208,6 +208,19 @@ fn layers_stay_few_though_nobody_calls_step() {
 }
 
 #[test]
+fn a_flood_of_overwrites_takes_bounded_space() {
+    let ((_, store), random) =
+        (create(1 << 30, &options().leaf_bytes(64 << 10).background(true)), &mut Rng::with_seed(1));
+    let mut most_bytes = 0;
+    for _ in 0..48 {
+        (0..1024).for_each(|number| store.put(named("a/", number), noise(random, 4096)).unwrap());
+        store.sync().unwrap();
+        most_bytes = most_bytes.max(store.space().used_bytes);
+    }
+    assert!(most_bytes < 36 * 4 * MIB, "{most_bytes}");
+}
+
+#[test]
 fn the_cache_stays_within_its_size() {
     let (device, store) = loaded();
     drop(store);

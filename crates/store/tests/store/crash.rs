@@ -161,3 +161,23 @@ fn a_panic_in_a_merge_function_leaves_whole_batches_and_a_read_only_store() {
     assert!(matches!(store.write(batch), Err(Error::ReadOnly(reason)) if reason.contains("on purpose")));
     assert_eq!(store.get("a").unwrap().unwrap(), "old");
 }
+
+#[test]
+fn a_panic_in_combining_leaves_the_deltas_apart() {
+    struct Panics;
+    impl pandofs_store::Merge for Panics {
+        fn apply(&self, value: &mut Option<Vec<u8>>, delta: &[u8]) {
+            Append.apply(value, delta);
+        }
+
+        fn combine(&self, _: &[u8], _: &[u8]) -> Option<Vec<u8>> {
+            panic!("on purpose");
+        }
+    }
+    let options = tiny().merge(9, "panics", Panics);
+    let (device, store) = create(16 << 20, &options);
+    ["a", "b"].into_iter().for_each(|delta| store.upsert("key", 9, delta).unwrap());
+    store.sync().unwrap();
+    assert_eq!(store.get("key").unwrap().unwrap(), "ab");
+    assert_eq!(Store::open_on(device.crash(), options).unwrap().get("key").unwrap().unwrap(), "ab");
+}

@@ -192,3 +192,17 @@ fn two_torn_superblocks_in_a_row_leave_an_image_that_opens() {
         Store::open_on(SimDevice::from_bytes(torn, 0), tiny()).unwrap();
     }
 }
+
+#[test]
+fn a_scrub_that_cannot_read_for_a_while_harms_nothing() {
+    let (device, store) = create(16 << 20, &tiny().leaf_bytes(64 << 10));
+    let random = &mut fastrand::Rng::with_seed(1);
+    write(&store, |batch| (0..60u8).fold(batch, |batch, key| batch.put([key], noise(random, 100))));
+    store.reclaim().unwrap();
+    for failures in 1..12 {
+        (0..failures).for_each(|_| device.fail_next(pandofs_store::sim::Fault::Read));
+        store.scrub().unwrap();
+        device.restore_power();
+        assert_sound(&store);
+    }
+}

@@ -174,7 +174,11 @@ impl Driver {
                 self.model.remove(&path, true),
                 with_node(volume, parent, |parent| volume.remove_directory(parent, name)),
             ),
-            _ => (self.model.remove_tree(&path), volume.remove_tree(&path).map(drop)),
+            _ => match (self.model.remove_tree(&path), volume.metadata(&path)) {
+                // A name that cannot be read is removed unseen, even if it was not there.
+                (None, Err(error @ Error::Store(_))) => (None, Err(error)),
+                (allowed, _) => (allowed, volume.remove_tree(&path).map(drop)),
+            },
         }
     }
 

@@ -25,6 +25,7 @@ pub(crate) struct File {
 struct Mark {
     origin: Id,
     origin_path: String,
+    origin_lineage: Id,
     is_snapshot: bool,
     /// Kept by copies of the mark, as a snapshot's identity is.
     first_root: Id,
@@ -202,7 +203,8 @@ impl Model {
             let Some(mark) = file.mark.as_ref().filter(|_| !closed.iter().any(|outer| is_within(&name, outer))) else {
                 continue;
             };
-            let is_earlier = mark.origin == id || (mark.origin_path == path && file.lineage == self.files[id].lineage);
+            let is_earlier =
+                mark.origin == id || (mark.origin_path == path && mark.origin_lineage == self.files[id].lineage);
             found.extend((is_earlier || mark.is_snapshot).then(|| (name.clone(), is_earlier)));
             closed.extend((is_earlier || mark.is_snapshot).then_some(name));
         }
@@ -246,7 +248,8 @@ impl Model {
         if through_stage {
             tree.values().for_each(|id| self.files[*id].mark = None);
         }
-        let mark = Mark { origin, origin_path: from.to_owned(), is_snapshot: options.read_only, first_root: tree[""] };
+        let (origin_path, origin_lineage) = (from.to_owned(), self.files[origin].lineage);
+        let mark = Mark { origin, origin_path, origin_lineage, is_snapshot: options.read_only, first_root: tree[""] };
         self.files[tree[""]].mark = match through_stage {
             _ if to.is_empty() => None,
             true => options.read_only.then(|| Mark { origin: Id::MAX, origin_path: "staged".into(), ..mark }),
@@ -284,7 +287,9 @@ impl Model {
             require(!tree.contains_key(&clone))?;
             let copy = self.copy_of(self.below(&format!("{old}{clone}")));
             if is_own {
-                self.files[copy[""]].mark.as_mut()?.origin = tree[""];
+                let lineage = self.files[tree[""]].lineage;
+                let mark = self.files[copy[""]].mark.as_mut()?;
+                (mark.origin, mark.origin_lineage) = (tree[""], lineage);
             }
             tree.extend(copy.into_iter().map(|(name, id)| (format!("{clone}{name}"), id)));
         }
