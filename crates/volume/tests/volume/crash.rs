@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use pandofs_volume::sim::{self, Fault, SimDevice};
-use pandofs_volume::{Result, Volume};
+use pandofs_volume::{Publish, Result, Volume};
 
 use crate::driver::{Driver, assert_same, seen};
 use crate::model::Model;
@@ -39,6 +39,12 @@ fn plan_failure(device: &SimDevice, random: &mut Rng) {
     }
 }
 
+/// States that look alike may differ in what was cloned from what, and that decides what later clones leave out.
+fn forget_origins(volume: &Volume, model: &mut Model) {
+    volume.stage_from("/").unwrap().publish("/", Publish { replace: true, ..Publish::default() }).unwrap();
+    model.clone_tree("", "", REPLACE, true).unwrap();
+}
+
 /// Returns how many bytes were written, which shows whether a run repeats.
 fn run(seed: u64) -> u64 {
     let mut device = SimDevice::new(256 * MIB, seed);
@@ -67,9 +73,13 @@ fn run(seed: u64) -> u64 {
         }
         volume = sim::open(device.clone(), small(seed)).unwrap();
         let found = seen(&volume);
-        driver.model = states.iter().rfind(|state| state.seen() == found).unwrap_or(&states[0]).clone();
+        let alike: Vec<&Model> = states.iter().filter(|state| state.seen() == found).collect();
+        driver.model = alike.last().copied().unwrap_or(&states[0]).clone();
         assert_same(&found, &driver.model.seen());
         assert_clean(&volume);
+        if alike.iter().any(|state| state.names != driver.model.names) {
+            forget_origins(&volume, &mut driver.model);
+        }
         // What recovery found may still be only in memory, in a state that looks like an earlier one.
         volume.sync().unwrap();
     }
@@ -88,7 +98,7 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-#[ignore = "takes about an hour"]
+#[ignore = "takes twenty minutes"]
 fn soak_crashes() {
     for_seeds(1000..101_000, |seed| _ = run(seed));
 }
