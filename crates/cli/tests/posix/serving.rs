@@ -73,7 +73,7 @@ fn small_files_that_are_read_in_order_need_no_read_requests() {
 #[test]
 fn a_file_that_is_changed_just_ahead_of_a_reader_shows_the_change() {
     let Some(volume) = Mounted::new() else { return };
-    let path = |number: usize| volume.path(&format!("{number:04}"));
+    let path = |number: usize| volume.path(format!("{number:04}"));
     (0..900).for_each(|number| fs::write(path(number), [b'o'; 9000]).unwrap());
     volume.remount();
     assert_eq!(fs::read_dir(&volume.directory).unwrap().count(), 900);
