@@ -139,7 +139,12 @@ impl Place {
         let route = match &self.home {
             Home::Mount { directory, .. } => Route::Mount(directory.clone()),
             Home::Image(image) => {
-                Route::Image(image::open(image, &Options::default().read_only(matches!(access, Access::Read)))?)
+                let options = match access {
+                    Access::Read => Options::default().read_only(true),
+                    // A command reads back little of what it writes, so a larger cache would only fill up.
+                    _ => Options::default().cache_bytes(64 << 20),
+                };
+                Route::Image(image::open(image, &options)?)
             }
         };
         Ok(Connection::new(route, self.to_string()))
