@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::stack::{Sheet, Stack};
 use super::{Merger, View};
 use crate::error::Result;
+use crate::message::Kind;
 use crate::range::{Cut, CutRef, Direction, Range, RangeRef};
 use crate::run::{Appetite, Fault};
 
@@ -30,11 +31,14 @@ pub struct Diff {
     rest: Range,
     /// For each side, a merger at the next key of its own sheets.
     candidates: [Option<Merger>; 2],
+    /// For each source of those mergers, how many common sheets lie over it.
+    depths: [Vec<usize>; 2],
 }
 
 impl Diff {
     pub(super) fn new(view: View, a: &[u8], b: &[u8]) -> Self {
-        Self { view, prefixes: [a.to_vec(), b.to_vec()], rest: RangeRef::ALL.to_owned(), candidates: [None, None] }
+        let (prefixes, rest) = ([a.to_vec(), b.to_vec()], RangeRef::ALL.to_owned());
+        Self { view, prefixes, rest, candidates: [None, None], depths: Default::default() }
     }
 
     /// Passes over the suffixes before `suffix` without reading them. It never goes back.
@@ -51,6 +55,16 @@ impl Diff {
 
     fn next_candidate(&self) -> Option<&[u8]> {
         self.candidate(0).into_iter().chain(self.candidate(1)).min()
+    }
+
+    /// Whether both sides are at one suffix, with the same put or delete under the same common sheets. Then the values
+    /// are equal whatever those sheets hold. It is so for most keys once a merge has rewritten one side.
+    fn candidates_agree(&self) -> bool {
+        let [Some(a), Some(b)] = &self.candidates else { return false };
+        self.candidate(0) == self.candidate(1)
+            && a.message().0 != Kind::Upsert
+            && a.message() == b.message()
+            && self.depths[0][a.newest_place()] == self.depths[1][b.newest_place()]
     }
 
     fn advance(&mut self, side: usize) -> Result<()> {
@@ -74,15 +88,20 @@ impl Diff {
         let common = common_sheets(&stacks);
         for (side, stack) in stacks.iter().enumerate() {
             let (range, mut sources) = (suffixes.as_ref().rebased(0, &self.prefixes[side]), Vec::new());
-            for (_, sheet) in
-                stack.sheets.iter().enumerate().filter(|(at, _)| !common.iter().any(|pair| pair[side] == *at))
-            {
+            let (depths, mut depth) = (&mut self.depths[side], 0);
+            depths.clear();
+            for (at, sheet) in stack.sheets.iter().enumerate() {
+                if common.get(depth).is_some_and(|pair| pair[side] == at) {
+                    depth += 1;
+                    continue;
+                }
                 sources.extend(sheet.open(
                     &version.context.reader,
                     range.as_ref(),
                     Direction::Forward,
                     Appetite::Unknown,
                 )?);
+                depths.resize(sources.len(), depth);
             }
             self.candidates[side] = Some(Merger::new(sources, range.as_ref(), Direction::Forward, true));
         }
@@ -92,6 +111,9 @@ impl Diff {
 
     fn find_next(&mut self) -> Result<Option<Difference>> {
         loop {
+            while self.candidates_agree() {
+                (0..2).try_for_each(|side| self.advance(side))?;
+            }
             let Some(suffix) = self.next_candidate().map(<[u8]>::to_vec) else {
                 if self.rest.as_ref().is_empty() {
                     return Ok(None);

@@ -79,9 +79,15 @@ impl Merger {
         }
     }
 
+    /// The place among the sources of the newest that has the current key.
+    #[inline]
+    pub(super) fn newest_place(&self) -> usize {
+        self.order[self.order.len() - 1].source
+    }
+
     #[inline]
     fn newest(&self) -> &Source {
-        &self.sources[self.order[self.order.len() - 1].source]
+        &self.sources[self.newest_place()]
     }
 
     #[inline]

@@ -230,3 +230,20 @@ fn the_cache_stays_within_its_size() {
     assert_eq!(store.view().prefix("a/").count(), VALUES as usize);
     assert!((MIB..=8 * MIB).contains(&store.stats().cache_bytes));
 }
+
+#[test]
+fn a_diff_makes_no_queries_for_keys_that_were_rewritten_unchanged() {
+    let (_device, store) = create(1 << 30, &options());
+    for number in 0..VALUES {
+        let value = number.to_be_bytes();
+        write(&store, |batch| batch.put(named("a/", number), value).put(named("b/", number), value));
+    }
+    store.put(named("b/", 7), "other").unwrap();
+    store.reclaim().unwrap();
+
+    let before = store.stats().cache_hits;
+    let suffixes: Vec<_> = store.view().diff("a/", "b/").map(|difference| difference.unwrap().suffix).collect();
+    assert_eq!(suffixes, [named("", 7)]);
+    let hits = store.stats().cache_hits - before;
+    assert!(hits < u64::from(VALUES) / 10, "{hits} cache hits");
+}
