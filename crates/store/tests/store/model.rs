@@ -143,3 +143,33 @@ fn long_stretches_of_writes_with_no_read_agree_with_a_map() {
         }
     });
 }
+
+/// With few values, the two sides often hold equal messages, of which only one is covered by a newer shared message.
+#[test]
+fn a_diff_is_exact_when_values_repeat() {
+    for seed in 0..40 {
+        let random = &mut Rng::with_seed(seed);
+        let (_device, store) = create(64 << 20, &random_options(random));
+        let mut sides = [[0_u8; 256]; 2];
+        let key = |side: usize, suffix: u8| [side as u8, suffix];
+        (0..512).for_each(|at| store.put(key(at / 256, at as u8), [0; 16]).unwrap());
+        for _ in 0..200 {
+            let side = random.usize(..2);
+            if random.u8(..8) == 0 {
+                write(&store, |batch| batch.clone_prefix([side as u8], [1 - side as u8]));
+                sides[1 - side] = sides[side];
+            }
+            for _ in 0..random.usize(..64) {
+                let (suffix, value) = (random.u8(..), random.u8(..2));
+                store.put(key(side, suffix), [value; 16]).unwrap();
+                sides[side][usize::from(suffix)] = value;
+            }
+            for _ in 0..random.usize(..4) {
+                store.step().unwrap();
+            }
+            let found: Vec<_> = store.view().diff([0], [1]).map(|difference| difference.unwrap().suffix[0]).collect();
+            let differs = |suffix: &u8| sides[0][usize::from(*suffix)] != sides[1][usize::from(*suffix)];
+            assert_eq!(found, (0..=255).filter(differs).collect::<Vec<_>>(), "seed {seed}");
+        }
+    }
+}
