@@ -2,7 +2,7 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,12 +12,20 @@ use pandofs_volume::{Error, Options, StoreError, Volume};
 use crate::failure::{About, Failure, Result};
 use crate::mount_table;
 use crate::output::shown;
+use crate::size::Size;
 
 /// How long a server whose mount has gone is given to release its image.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) fn can_be_image(metadata: &Metadata) -> bool {
-    metadata.is_file() || metadata.file_type().is_block_device()
+/// Whether `path` leads to a file or a block device. Its contents are not looked at.
+pub(crate) fn can_be_at(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| require_image(&metadata).is_ok())
+}
+
+/// Whether both paths lead to one file.
+pub(crate) fn is_same(one: &Path, other: &Path) -> bool {
+    let identity = |path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    identity(one).is_some_and(|one| identity(other) == Some(one))
 }
 
 pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
@@ -26,7 +34,10 @@ pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
 }
 
 /// Makes a volume. If that fails, a file that was made for it is removed.
-pub(crate) fn create(image: &Path, options: &Options) -> Result<Volume> {
+pub(crate) fn create(image: &Path, size: Option<Size>, mut options: Options) -> Result<Volume> {
+    if let Some(Size(bytes)) = size {
+        options = options.size_bytes(bytes);
+    }
     let existing = match fs::metadata(image) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         metadata => Some(metadata.about(shown(image))?),
@@ -42,7 +53,7 @@ pub(crate) fn create(image: &Path, options: &Options) -> Result<Volume> {
 }
 
 fn require_image(metadata: &Metadata) -> Result<()> {
-    if can_be_image(metadata) {
+    if metadata.is_file() || metadata.file_type().is_block_device() {
         return Ok(());
     }
     let cause = if metadata.is_dir() { "is a directory" } else { "is neither a regular file nor a block device" };

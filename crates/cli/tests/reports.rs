@@ -34,7 +34,6 @@ fn info_describes_a_volume_mounted_or_not() {
         },
         "tree": {
             "height": "integer", "nodes": "integer", "leaves": "integer", "runs": "integer", "max_layers": "integer",
-            "leaf_bytes": "integer", "fanout": "integer",
         },
     });
     assert_eq!(form(&mounted), expected);

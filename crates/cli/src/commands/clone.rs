@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use pandofs_volume::{Access, CloneOptions, Error};
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::place::{Address, Place};
 
 const EXAMPLES: &str = "\
@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let source = Place::original(&arguments.source)?;
     let destination = Place::entry(&arguments.destination)?;
-    source.same_volume(&destination)?;
+    source.require_same_volume(&destination)?;
     let connection = source.connect(Access::Write)?;
     let Arguments { read_only, replace, .. } = arguments;
     connection.call(&CloneTree { source: source.address(), destination: destination.address(), read_only, replace })?;

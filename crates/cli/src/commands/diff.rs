@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::{Access, Change, Kind};
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::output::{json_path, output_failure, shown};
 use crate::place::{Address, Place};
 use crate::progress::Progress;
@@ -50,8 +50,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let (older, newer) = (Place::existing(&arguments.older)?, Place::existing(&arguments.newer)?);
-    older.same_volume(&newer)?;
+    let (older, newer) = (Place::followed(&arguments.older)?, Place::followed(&arguments.newer)?);
+    older.require_same_volume(&newer)?;
     let form = match arguments {
         Arguments { json: true, .. } => Form::Json,
         Arguments { null: true, .. } => Form::Null,

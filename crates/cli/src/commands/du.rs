@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{About, Result};
-use crate::operation::{Context, Operation};
-use crate::output::{Size, json_path, print_json, print_table, shown};
-use crate::place::{Address, Place};
+use crate::output::{json_path, print_json, print_table, shown};
+use crate::place::{Address, Place, outermost};
 use crate::progress::Meter;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,7 +69,7 @@ pub(super) struct Measure {
     trees: Vec<Address>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Usage {
     apparent_bytes: u64,
     exclusive_bytes: u64,
@@ -94,11 +95,9 @@ impl Operation for Measure {
             context.progress.add(1);
         }
 
-        // A tree inside another counts once. Paths sort with everything below a directory just after it.
-        let mut outermost: Vec<_> = measured.iter().collect();
-        outermost.sort_by_key(|(path, _)| path);
-        outermost.dedup_by(|(inner, _), (outer, _)| inner.starts_with(outer));
-        let exclusive_bytes = match outermost[..] {
+        // A tree inside another counts once.
+        let outermost = outermost(measured.clone());
+        let exclusive_bytes = match &outermost[..] {
             [(_, only)] => only.exclusive_bytes,
             _ => context.volume.exclusive_bytes(&outermost.iter().map(|(path, _)| path).collect::<Vec<_>>())?,
         };

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::Result;
-use crate::operation::{Context, Operation};
-use crate::output::Size;
 use crate::place::Place;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::Result;
-use crate::operation::{Context, Operation};
-use crate::output::{Size, counted, json_path, print, print_json, shown};
+use crate::output::{counted, json_path, print, print_json, shown};
 use crate::place::Place;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,13 +46,12 @@ struct MountReport {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let place = Place::volume(&arguments.volume)?;
     let (volume, server_pid) = place.connect(Access::Read)?.call(&Describe)?;
-    let spell = |path: PathBuf| if arguments.json { json_path(&path) } else { shown(path) };
     let mount = place.mount().map(|mount| MountReport {
-        directory: spell(mount.directory),
+        directory: json_path(&mount.directory),
         read_only: mount.read_only || volume.failure.is_some(),
         server_pid,
     });
-    let report = Report { image: spell(place.image().unwrap_or_default()), mount, volume: &volume };
+    let report = Report { image: json_path(&place.image().unwrap_or_default()), mount, volume: &volume };
     if arguments.json { print_json(&report) } else { print_text(&report) }
 }
 
@@ -63,7 +63,8 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         (None, Some(_)) => "mounted".into(),
         (None, None) => "not mounted".into(),
     };
-    let mount = mount.as_ref().map(|mount| format!("{}, served by process {}", mount.directory, mount.server_pid));
+    let mount =
+        mount.as_ref().map(|mount| format!("{}, served by process {}", shown(&mount.directory), mount.server_pid));
     let shape = format!(
         "height {}, {}, {}, {}",
         tree.height,
@@ -72,7 +73,7 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         counted(tree.runs, "run", "runs"),
     );
     let lines = [
-        ("Image", Some(image.clone())),
+        ("Image", Some(shown(image))),
         ("State", Some(state)),
         ("Mount", mount),
         ("Identity", Some(volume.id.clone())),
@@ -84,7 +85,6 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         ("Being reclaimed", Some(Size(space.reclaiming_bytes).to_string())),
         ("Tree", Some(shape)),
         ("Deepest path", Some(counted(tree.max_layers, "layer", "layers"))),
-        ("Node settings", Some(format!("leaves of {}, fan-out {}", Size(tree.leaf_bytes), tree.fanout))),
     ];
     lines.iter().try_for_each(|(label, value)| value.iter().try_for_each(|value| print(format!("{label:17}{value}"))))
 }
@@ -118,8 +118,6 @@ struct Shape {
     leaves: u64,
     runs: u64,
     max_layers: u64,
-    leaf_bytes: u64,
-    fanout: u64,
 }
 
 impl Operation for Describe {
@@ -145,8 +143,6 @@ impl Operation for Describe {
                 leaves: info.leaves,
                 runs: info.runs,
                 max_layers: info.max_layers,
-                leaf_bytes: info.leaf_bytes,
-                fanout: info.fanout,
             },
             failure: info.failure,
         };

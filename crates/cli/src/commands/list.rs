@@ -7,9 +7,9 @@ use std::time::Duration;
 use pandofs_volume::{Access, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{About, Result};
-use crate::operation::{Context, Operation};
-use crate::output::{json_path, print_json, print_table, rough_time, shown};
+use crate::output::{age, json_path, print_json, print_table, shown};
 use crate::place::{Address, Place};
 
 const EXAMPLES: &str = "\
@@ -52,10 +52,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let clones = place.connect(Access::Read)?.call(&ListClones { below })?;
 
     let (locate, now) = (place.locator(), Timestamp::now().seconds);
-    let spell = |path: &OsString| {
-        let path = locate(path.as_ref());
-        if arguments.json { json_path(&path) } else { shown(path) }
-    };
+    let spell = |path: &OsString| json_path(&locate(path.as_ref()));
     let rows = clones.iter().map(|clone| Row {
         path: spell(&clone.path),
         origin: (!clone.origin.is_empty()).then(|| spell(&clone.origin)),
@@ -68,8 +65,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     }
     let cells = rows.map(|row| {
         let kind = if row.read_only { "snapshot" } else { "clone" };
-        let age = if row.age_seconds < 2 { "new".into() } else { rough_time(Duration::from_secs(row.age_seconds)) };
-        [row.path, kind.into(), age, row.origin.unwrap_or_else(|| "-".into())]
+        [shown(row.path), kind.into(), age(Duration::from_secs(row.age_seconds)), row.origin.map_or("-".into(), shown)]
     });
     print_table(["PATH", "KIND", "AGE", "ORIGIN"], &[2], &cells.collect::<Vec<_>>())
 }

@@ -10,8 +10,8 @@ use clap_mangen::roff::{Roff, roman};
 
 use super::CommandLine;
 use crate::failure::{About, Result};
-use crate::helpers;
 use crate::output::shown;
+use crate::system_helpers;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +30,7 @@ pub(crate) fn run(Arguments { directory }: Arguments) -> Result<()> {
     let mut command = CommandLine::command().disable_help_subcommand(true);
     command.build();
     write_pages(&command, "1", &directory)?;
-    helpers::commands().iter().try_for_each(|helper| write_pages(helper, "8", &directory))
+    system_helpers::commands().iter().try_for_each(|helper| write_pages(helper, "8", &directory))
 }
 
 fn write_pages(command: &Command, section: &str, root: &Path) -> Result<()> {

@@ -6,8 +6,9 @@ use pandofs_volume::{Compression, Options};
 
 use crate::failure::{About, Result};
 use crate::image;
-use crate::mount_options::parse_compression;
-use crate::output::{Size, shown};
+use crate::output::shown;
+use crate::server::parse_compression;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,13 +36,6 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let options = sized(Options::default().overwrite(arguments.force).compression(arguments.compress), arguments.size);
-    image::create(&arguments.image, &options)?.close().about(shown(&arguments.image))
-}
-
-pub(super) fn sized(options: Options, size: Option<Size>) -> Options {
-    match size {
-        Some(Size(bytes)) => options.size_bytes(bytes),
-        None => options,
-    }
+    let options = Options::default().overwrite(arguments.force).compression(arguments.compress);
+    image::create(&arguments.image, arguments.size, options)?.close().about(shown(&arguments.image))
 }

@@ -1,38 +1,34 @@
 //! The commands, one to a module. Each has `Arguments`, `run`, and the operations that it needs.
 
 mod age;
-mod bucket;
-pub(crate) mod check;
+mod archives;
+pub(crate) mod audit;
+mod backups;
 mod clone;
 mod completions;
 mod diff;
 mod du;
-mod export;
 mod grow;
-mod import;
 mod info;
 mod list;
 mod manual;
 pub(crate) mod mkfs;
-pub(crate) mod mount;
-mod pull;
-mod push;
-mod receive;
+mod mount;
 mod rm;
-mod salvage;
-mod scrub;
-mod send;
 mod stats;
 pub(crate) mod sync;
 pub(crate) mod unmount;
 
+use self::archives::{export, import};
+use self::audit::{check, salvage, scrub};
+use self::backups::{bucket, pull, push, receive, send};
+use crate::call::{Registered, register};
 use crate::failure::Result;
-use crate::operation::{Registered, register};
 
 /// All that a server does for commands.
 pub(crate) const OPERATIONS: &[Registered] = &[
     register::<age::EmptyCache>(),
-    register::<check::Verify>(),
+    register::<audit::Verify>(),
     register::<clone::CloneTree>(),
     register::<diff::Compare>(),
     register::<du::Measure>(),

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::{Access, Error, Stale, Volume};
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::output::shown;
-use crate::place::{Address, Place};
+use crate::place::{Address, Place, outermost};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,9 +80,7 @@ impl Operation for Remove {
                 found => trees.push((found.and(Ok(path)).about(address)?, address)),
             }
         }
-        // Paths sort with everything below a directory just after it, and that goes with the directory.
-        trees.sort_by(|(one, _), (other, _)| one.cmp(other));
-        trees.dedup_by(|(inner, _), (outer, _)| inner.starts_with(outer));
+        let trees = outermost(trees);
         trees.iter().try_for_each(|(path, address)| require_removable(context.volume, path).about(address))?;
 
         let mut stale = Stale::default();

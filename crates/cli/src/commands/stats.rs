@@ -8,10 +8,11 @@ use std::time::Duration;
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{Failure, Result};
-use crate::operation::{Context, Operation};
-use crate::output::{Size, print, print_json, print_table, rough_time};
+use crate::output::{print, print_json, print_table, rough_time};
 use crate::place::Place;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::Result;
 use crate::mount_table;
-use crate::operation::{Context, Operation};
 use crate::place::Place;
 use crate::progress::Meter;
 
@@ -37,7 +37,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 pub(crate) fn sync(directory: &Path, reclaim: bool) -> Result<()> {
     // As with sync(1), a file stands for the file system that it is in.
     let is_plain_file = directory.is_file() && mount_table::of_image(directory).is_none();
-    let place = if is_plain_file { Place::existing(directory) } else { Place::volume(directory) };
+    let place = if is_plain_file { Place::followed(directory) } else { Place::volume(directory) };
     let connection = place?.connect(Access::Write)?;
     connection.watch(&MakeDurable { reclaim }, &Meter::waiting(if reclaim { "Reclaiming" } else { "Syncing" }))?;
     connection.close()

@@ -1,6 +1,6 @@
 //! `pandofs unmount`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use pandofs_fuse::Error;
 
+use crate::call::wire;
 use crate::failure::{About, Failure, Result};
 use crate::output::{note, shown};
 use crate::progress::Meter;
 use crate::server::FAREWELL;
-use crate::{image, mount_table, wire};
+use crate::{image, mount_table};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,8 +34,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { directory }: Arguments) -> Result<()> {
-    let is_image = fs::metadata(&directory).is_ok_and(|metadata| image::can_be_image(&metadata));
-    let mount = is_image.then(|| mount_table::of_image(&directory)).flatten();
+    let mount = image::can_be_at(&directory).then(|| mount_table::of_image(&directory)).flatten();
     unmount(&mount.map_or(directory, |mount| mount.directory))
 }
 

@@ -1,6 +1,8 @@
 //! The process that serves a mount.
 
 mod log;
+mod options;
+mod plan;
 mod process;
 
 use std::io::{self, Read};
@@ -13,19 +15,19 @@ use pandofs_fuse::{Mount, Session};
 use pandofs_volume::Volume;
 use parking_lot::Mutex;
 
-pub(crate) use self::process::{Side, fork};
+pub(crate) use self::options::{MountOptions, parse_compression};
+pub(crate) use self::plan::Plan;
+use crate::call;
+use crate::call::wire::{self, Reply, Request};
 use crate::failure::{About, Result};
-use crate::mount_options::MountOptions;
-use crate::operation;
 use crate::output::shown;
-use crate::wire::{self, Reply, Request};
 
 /// The request that `pandofs unmount` makes. It is answered three times: when the volume is durable, when the kernel
 /// has let go of it, and when the image is released.
 pub(crate) const FAREWELL: &str = "farewell";
 
 /// A usable mount.
-pub(crate) struct Serving {
+struct Serving {
     mount: Mount,
     volume: Volume,
     image: String,
@@ -33,37 +35,31 @@ pub(crate) struct Serving {
     waiting: Arc<Mutex<Vec<UnixStream>>>,
 }
 
-/// Readies this process to be a server. It must not have started a thread yet.
-pub(crate) fn prepare(options: &MountOptions, in_background: bool) -> Result<()> {
-    process::hold_signals()?;
-    log::start(options.log.as_deref(), in_background)
-}
-
-/// Both paths are absolute, since a server does not keep its working directory.
-pub(crate) fn start(volume: Volume, image: &Path, directory: &Path, options: &MountOptions) -> Result<Serving> {
-    let waiting = Arc::<Mutex<Vec<UnixStream>>>::default();
-    let handler = {
-        let waiting = Arc::clone(&waiting);
-        // A command that has gone away needs no answer.
-        move |session| _ = answer(session, &waiting)
-    };
-    let mount = Mount::new(volume.clone(), directory, options.for_kernel(image), handler)?;
-    let unmounter = mount.unmounter();
-    thread::Builder::new().name("signals".into()).spawn(move || {
-        while let Ok(signal) = process::wait_for_signal() {
-            tracing::info!("unmounting on signal {signal}");
-            if let Err(error) = unmounter.stop() {
-                tracing::error!("cannot unmount: {error}");
-            }
-        }
-    })?;
-    tracing::info!("{}: mounted at {}", shown(image), shown(directory));
-    Ok(Serving { mount, volume, image: shown(image), waiting })
-}
-
 impl Serving {
+    /// Both paths are absolute, since a server does not keep its working directory.
+    fn start(volume: Volume, image: &Path, directory: &Path, options: &MountOptions) -> Result<Self> {
+        let waiting = Arc::<Mutex<Vec<UnixStream>>>::default();
+        let handler = {
+            let waiting = Arc::clone(&waiting);
+            // A command that has gone away needs no answer.
+            move |session| _ = answer(session, &waiting)
+        };
+        let mount = Mount::new(volume.clone(), directory, options.for_kernel(image), handler)?;
+        let unmounter = mount.unmounter();
+        thread::Builder::new().name("signals".into()).spawn(move || {
+            while let Ok(signal) = process::wait_for_signal() {
+                tracing::info!("unmounting on signal {signal}");
+                if let Err(error) = unmounter.stop() {
+                    tracing::error!("cannot unmount: {error}");
+                }
+            }
+        })?;
+        tracing::info!("{}: mounted at {}", shown(image), shown(directory));
+        Ok(Self { mount, volume, image: shown(image), waiting })
+    }
+
     /// Serves until the mount ends, then closes the volume.
-    pub(crate) fn finish(self) -> Result<()> {
+    fn finish(self) -> Result<()> {
         let Self { mount, volume, image, waiting } = self;
         let served = mount.wait().about(&image);
         let outcome = volume.close().about(&image).and(served);
@@ -85,7 +81,7 @@ fn answer(session: Session, waiting: &Mutex<Vec<UnixStream>>) -> io::Result<()> 
     if request.name == FAREWELL {
         return say_farewell(request, volume, waiting);
     }
-    operation::serve(request, volume, Some(&session.server))
+    call::serve(request, volume, Some(&session.server))
 }
 
 fn say_farewell(request: Request, volume: &Volume, waiting: &Mutex<Vec<UnixStream>>) -> io::Result<()> {

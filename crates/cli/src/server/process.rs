@@ -10,7 +10,7 @@ use rustix::process::{Pid, WaitOptions};
 use crate::failure::{Failure, Result};
 
 /// Which process [`fork`] has returned in.
-pub(crate) enum Side {
+pub(super) enum Side {
     /// The one that the user waits for. The server is ready.
     Command,
     Server(Starter),
@@ -18,10 +18,10 @@ pub(crate) enum Side {
 
 /// A new server's line to the command that started it. Until it is used, the server shares the command's standard
 /// error and reports its own failures.
-pub(crate) struct Starter(PipeWriter);
+pub(super) struct Starter(PipeWriter);
 
 /// Splits off a server. The process must have no other thread, and no open file that it still needs.
-pub(crate) fn fork() -> Result<Side> {
+pub(super) fn fork() -> Result<Side> {
     // Inherited descriptors would keep the caller's pipes and locks open for the life of the mount. An old kernel that
     // lacks the call leaves them.
     // SAFETY: nothing in this process owns a descriptor above standard error yet.
@@ -48,7 +48,7 @@ pub(crate) fn fork() -> Result<Side> {
 
 impl Starter {
     /// Lets go of the terminal and the working directory, and lets the command return.
-    pub(crate) fn release(mut self) -> io::Result<()> {
+    pub(super) fn release(mut self) -> io::Result<()> {
         std::env::set_current_dir("/")?;
         let null = File::options().read(true).write(true).open("/dev/null")?;
         rustix::stdio::dup2_stdin(&null)?;

@@ -9,12 +9,11 @@ use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
 use super::{run_tool, run_tool_allowing};
+use crate::call::{Connection, Context, Operation};
 use crate::commands::stats::Sample;
 use crate::commands::sync::MakeDurable;
-use crate::connection::Connection;
 use crate::failure::{About, Result};
 use crate::mount_table;
-use crate::operation::{Context, Operation};
 use crate::place::Place;
 
 const DROP_CACHES: &str = "/proc/sys/vm/drop_caches";
@@ -91,7 +90,7 @@ impl Scanner {
 
     /// The server, if the file system is pandofs. It is looked up each time because cooling may remount it.
     fn server(&self) -> Result<Option<Connection>> {
-        let place = Place::existing(&self.directory)?;
+        let place = Place::followed(&self.directory)?;
         place.mount().map(|_| place.connect(Access::Read)).transpose()
     }
 
@@ -121,7 +120,7 @@ fn block_traffic(device: u64) -> Option<(u64, u64)> {
 
 /// Empties the server's own cache, which the kernel knows nothing of.
 #[derive(Serialize, Deserialize)]
-pub(in crate::commands) struct EmptyCache;
+pub(crate) struct EmptyCache;
 
 impl Operation for EmptyCache {
     const NAME: &str = "empty-cache";

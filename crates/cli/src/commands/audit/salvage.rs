@@ -1,17 +1,17 @@
 //! `pandofs salvage`.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pandofs_volume::Options;
 use serde::Serialize;
 
-use super::check::Problem;
+use super::Problem;
 use crate::failure::{About, Failure, Result};
 use crate::image;
-use crate::output::{Size, counted, print, print_json, shown};
+use crate::output::{counted, print, print_json, shown};
 use crate::progress::Meter;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,26 +39,25 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Report<'a> {
     files: u64,
     directories: u64,
     copied_bytes: u64,
-    lost: Vec<Problem<String>>,
+    lost: &'a [Problem],
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let new_name = shown(&arguments.new);
-    let identity = |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    let existing = identity(&arguments.new);
-    if existing.is_some() && existing == identity(&arguments.image) {
+    if image::is_same(&arguments.new, &arguments.image) {
         return Err(Failure::new("is the damaged image itself").advice("name a new file").about(new_name));
     }
     let damaged = image::open(&arguments.image, &Options::default().salvage(true))?;
-    let new = image::create(&arguments.new, &Options::default().overwrite(arguments.force))?;
+    let existed = arguments.new.exists();
+    let new = image::create(&arguments.new, None, Options::default().overwrite(arguments.force))?;
     let salvaged = Meter::bytes("Salvaging")
         .follow(|| new.stats().accepted_bytes, || damaged.salvage_into(&new))
         .and_then(|salvaged| new.close().and(Ok(salvaged)));
-    if salvaged.is_err() && existing.is_none() {
+    if salvaged.is_err() && !existed {
         // Half a rescue must not pass for a whole one.
         let _ = fs::remove_file(&arguments.new);
     }
@@ -67,7 +66,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let (files, directories, copied_bytes) = (salvaged.files, salvaged.directories, salvaged.bytes);
     let lost: Vec<_> = salvaged.lost.into_iter().map(Problem::from).collect();
     if arguments.json {
-        print_json(&Report { files, directories, copied_bytes, lost: lost.iter().map(Problem::for_json).collect() })?;
+        print_json(&Report { files, directories, copied_bytes, lost: &lost })?;
     } else {
         lost.iter().try_for_each(Problem::print)?;
         let (files, directories) = (counted(files, "file", "files"), counted(directories, "directory", "directories"));

@@ -8,11 +8,11 @@ use std::process::Command;
 use clap::{CommandFactory, Parser};
 use pandofs_volume::Access;
 
-use crate::commands::{check, mkfs, mount, sync, unmount};
+use crate::commands::{audit, mkfs, sync, unmount};
 use crate::failure::{About, Failure, Result};
-use crate::mount_options::MountOptions;
 use crate::output::note;
 use crate::place::Place;
+use crate::server::{MountOptions, Plan};
 
 /// From mount(8).
 const MOUNT_FAILURE: u8 = 32;
@@ -94,7 +94,7 @@ impl MountHelper {
         if self.fake {
             return Ok(());
         }
-        let plan = mount::Plan { image: self.image, directory: self.directory, options, ..mount::Plan::default() };
+        let plan = Plan { image: self.image, directory: self.directory, options, ..Plan::default() };
         plan.serve_in_background().map_err(|failure| failure.status(MOUNT_FAILURE))
     }
 }
@@ -184,7 +184,7 @@ impl FsckHelper {
         if self.preen && !self.force {
             return place.connect(Access::Read).map(drop).map_err(operational);
         }
-        let findings = check::verify(&place, (self.yes || self.preen) && !self.no).map_err(operational)?;
+        let findings = audit::verify(&place, (self.yes || self.preen) && !self.no).map_err(operational)?;
         findings.print(false).map_err(operational)?;
         findings.verdict().about(place).map_err(|failure| failure.status(FSCK_UNCORRECTED))?;
         if findings.mended == 0 { Ok(()) } else { Err(Failure::silent().status(FSCK_CORRECTED)) }

@@ -1,47 +1,20 @@
-//! `pandofs check`, and the verification that it shares with `scrub` and `fsck.pandofs`.
+//! The commands that look for damage, and the verification that they share with `fsck.pandofs`.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+pub(super) mod check;
+pub(super) mod salvage;
+pub(super) mod scrub;
+
+use std::path::Path;
 
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Context, Operation};
 use crate::failure::{Failure, Result};
-use crate::mount_table;
-use crate::operation::{Context, Operation};
-use crate::output::{Size, counted, json_path, print, print_json, shown};
+use crate::output::{counted, json_path, print, print_json, shown};
 use crate::place::Place;
 use crate::progress::Meter;
-
-const EXAMPLES: &str = "\
-Examples:
-  pandofs check work.img
-  pandofs check --json /dev/sdX";
-
-/// Check every structure and checksum of a volume that is not mounted
-///
-/// It changes nothing, and names each damaged path. The exit status is 1 if there is damage, even damage that
-/// `pandofs scrub` can mend.
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Arguments {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    /// The file or block device that holds the volume
-    image: PathBuf,
-}
-
-pub(crate) fn run(Arguments { json, image }: Arguments) -> Result<()> {
-    let place = Place::image_root(&image);
-    if image.is_dir() || mount_table::of_image(&image).is_some() {
-        let cause = if image.is_dir() { "is a directory, not an image" } else { "is in use: it is mounted" };
-        return Err(Failure::new(cause).advice("`pandofs scrub` checks a volume while it is mounted").about(place));
-    }
-    let findings = verify(&place, false)?;
-    findings.print(json)?;
-    findings.verdict().map_err(|failure| failure.about(place))
-}
+use crate::size::Size;
 
 pub(crate) fn verify(place: &Place, mend: bool) -> Result<Findings> {
     let connection = place.connect(if mend { Access::Write } else { Access::Read })?;
@@ -54,35 +27,32 @@ pub(crate) fn verify(place: &Place, mend: bool) -> Result<Findings> {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Findings {
+    clean: bool,
     checked_bytes: u64,
     files: u64,
     directories: u64,
     /// Faults that parity or a second copy covers, and that are still there.
     mendable: u64,
     pub(crate) mended: u64,
-    problems: Vec<Problem<OsString>>,
+    problems: Vec<Problem>,
 }
 
 /// Damage that cannot be mended.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Problem<P> {
+struct Problem {
     /// From the volume's root. Absent if the damage belongs to no path.
-    path: Option<P>,
+    path: Option<String>,
     what: String,
 }
 
-impl From<pandofs_volume::Problem> for Problem<OsString> {
+impl From<pandofs_volume::Problem> for Problem {
     fn from(problem: pandofs_volume::Problem) -> Self {
-        Self { path: problem.path.map(|path| Path::new("/").join(path).into()), what: problem.what }
+        Self { path: problem.path.map(|path| json_path(&Path::new("/").join(path))), what: problem.what }
     }
 }
 
-impl Problem<OsString> {
-    pub(super) fn for_json(&self) -> Problem<String> {
-        Problem { path: self.path.as_ref().map(|path| json_path(path.as_ref())), what: self.what.clone() }
-    }
-
-    pub(super) fn print(&self) -> Result<()> {
+impl Problem {
+    fn print(&self) -> Result<()> {
         match &self.path {
             Some(path) => print(format!("{}: {}", shown(path), self.what)),
             None => print(&self.what),
@@ -90,25 +60,12 @@ impl Problem<OsString> {
     }
 }
 
-#[derive(Serialize)]
-struct Report {
-    clean: bool,
-    checked_bytes: u64,
-    files: u64,
-    directories: u64,
-    mendable: u64,
-    mended: u64,
-    problems: Vec<Problem<String>>,
-}
-
 impl Findings {
     pub(crate) fn print(&self, json: bool) -> Result<()> {
-        let Self { checked_bytes, files, directories, mendable, mended, .. } = *self;
-        let clean = self.verdict().is_ok();
         if json {
-            let problems = self.problems.iter().map(Problem::for_json).collect();
-            return print_json(&Report { clean, checked_bytes, files, directories, mendable, mended, problems });
+            return print_json(self);
         }
+        let Self { clean, checked_bytes, files, directories, mended, .. } = *self;
         self.problems.iter().try_for_each(Problem::print)?;
         let mut summary = format!(
             "Checked {}: {}, {}",
@@ -157,7 +114,8 @@ impl Operation for Verify {
         let report = context.progress.follow(read_bytes, || if self.mend { volume.scrub() } else { volume.check() })?;
         let (mendable, mended) = if self.mend { (0, report.mendable) } else { (report.mendable, 0) };
         let (checked_bytes, files, directories) = (report.checked_bytes, report.files, report.directories);
+        let clean = report.problems.is_empty() && mendable == 0;
         let problems = report.problems.into_iter().map(Problem::from).collect();
-        Ok(Findings { checked_bytes, files, directories, mendable, mended, problems })
+        Ok(Findings { clean, checked_bytes, files, directories, mendable, mended, problems })
     }
 }

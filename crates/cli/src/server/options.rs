@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::Compression;
 
 use crate::failure::{Failure, Result};
-use crate::output::Size;
+use crate::size::Size;
 
 /// These concern `mount` and systemd, or ask for what pandofs does anyway.
 const WITHOUT_EFFECT: &[&str] = &[
@@ -78,7 +78,7 @@ impl MountOptions {
         Ok(())
     }
 
-    pub(crate) fn for_volume(&self) -> pandofs_volume::Options {
+    pub(super) fn for_volume(&self) -> pandofs_volume::Options {
         let mut options = pandofs_volume::Options::default().read_only(self.read_only).discard(self.discard);
         if let Some(compression) = self.compression {
             options = options.compression(compression);
@@ -89,7 +89,7 @@ impl MountOptions {
         options
     }
 
-    pub(crate) fn for_kernel(&self, image: &Path) -> pandofs_fuse::Options {
+    pub(super) fn for_kernel(&self, image: &Path) -> pandofs_fuse::Options {
         pandofs_fuse::Options::default()
             .read_only(self.read_only)
             .allow_other(self.allow_other)

@@ -11,11 +11,12 @@ use std::thread::{self, Scope};
 use pandofs_volume::Volume;
 use rustix::net::sockopt;
 
+use super::data::{Completeness, Incoming, Outgoing};
+use super::operation::{self, Operation};
+use super::wire;
 use crate::failure::{About, Failure, Result};
-use crate::operation::{self, Operation};
 use crate::place;
 use crate::progress::Progress;
-use crate::wire::{self, Completeness, Outgoing};
 
 /// Enough for one side to run well ahead of the other.
 const SOCKET_BUFFER_BYTES: usize = 2 << 20;
@@ -33,11 +34,8 @@ pub(crate) enum Route {
     Image(Volume),
 }
 
-/// An operation's output. It ends only if the operation succeeded, and fails otherwise.
-pub(crate) type FromVolume = wire::Incoming;
-
-/// An operation's input.
-pub(crate) struct ToVolume {
+/// What a command writes an operation's input to.
+pub(crate) struct Feed {
     data: Outgoing,
     /// Absent once the end is confirmed.
     control: Option<Arc<UnixStream>>,
@@ -66,12 +64,13 @@ impl Connection {
 
     /// Runs an operation while `exchange` writes its input and reads its output.
     ///
-    /// If either side fails, the other's reads and writes fail too. The error is that of the side that failed first.
+    /// The output ends only if the operation succeeded. If either side fails, the other's reads and writes fail too.
+    /// The error is that of the side that failed first.
     pub(crate) fn stream<O: Operation, T>(
         &self,
         operation: &O,
         progress: &Progress,
-        exchange: impl FnOnce(&mut ToVolume, &mut FromVolume) -> Result<T>,
+        exchange: impl FnOnce(&mut Feed, &mut Incoming) -> Result<T>,
     ) -> Result<(O::Report, T)> {
         thread::scope(|scope| {
             let control = Arc::new(self.open(scope)?);
@@ -81,8 +80,8 @@ impl Connection {
             wire::send_request(&control, theirs, O::NAME, operation)?;
 
             let (data, succeeded) = (Arc::new(data), Completeness::default());
-            let mut output = FromVolume::new(Arc::clone(&data), Arc::clone(&succeeded));
-            let mut input = ToVolume { data: Outgoing::new(data), control: Some(Arc::clone(&control)) };
+            let mut output = Incoming::new(Arc::clone(&data), Arc::clone(&succeeded));
+            let mut input = Feed { data: Outgoing::new(data), control: Some(Arc::clone(&control)) };
             let call = HangUp(Arc::clone(&control));
             let listener = scope.spawn(move || {
                 let outcome = wire::receive_outcome(&mut BufReader::new(&*control), progress);
@@ -151,9 +150,9 @@ fn widen(socket: &UnixStream) {
         .or_else(|_| sockopt::set_socket_send_buffer_size(socket, SOCKET_BUFFER_BYTES));
 }
 
-impl ToVolume {
+impl Feed {
     /// Says that the input is whole.
-    pub(crate) fn finish(&mut self) -> io::Result<()> {
+    fn finish(&mut self) -> io::Result<()> {
         let Some(control) = self.control.take() else { return Ok(()) };
         let confirmed = (&*control).write_all(wire::END_OF_INPUT);
         self.data.has_failed |= confirmed.is_err();
@@ -162,13 +161,13 @@ impl ToVolume {
 }
 
 /// For `sendfile`. A failure there is not noted, so the caller must follow it with a `write`.
-impl AsFd for ToVolume {
+impl AsFd for Feed {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.data.socket.as_fd()
     }
 }
 
-impl Write for ToVolume {
+impl Write for Feed {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.data.write(bytes)
     }

@@ -12,13 +12,15 @@ use pandofs_volume::{Access, Caller, Error as VolumeError};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::archive_failure;
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::output::{note, print_json, shown};
 use crate::place::{Address, Place};
 use crate::progress::Meter;
 
-const EXAMPLES: &str = "Examples:
+const EXAMPLES: &str = "\
+Examples:
   pandofs import linux-6.1.tar.xz /mnt/work/linux
   pandofs import ~/project work.img:/project
   ssh host tar -C /srv -c . | pandofs import - /mnt/work/srv
@@ -65,7 +67,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let meter = Meter::bytes("Importing");
     meter.set_total(source.size_bytes().unwrap_or(0));
     let (summary, ()) = connection.stream(&import, &meter, |input, replies| {
-        source.send(input, replies, &|bytes| meter.add(bytes)).map_err(|error| failure(error, &import.source_name))
+        source
+            .send(input, replies, &|bytes| meter.add(bytes))
+            .map_err(|error| archive_failure(error, &import.source_name))
     })?;
     drop(meter);
     connection.close()?;
@@ -92,7 +96,7 @@ fn open(source: &Path, name: &str) -> Result<Source> {
         }
         _ => Source::open(source),
     };
-    opened.map_err(|error| failure(error, name))
+    opened.map_err(|error| archive_failure(error, name))
 }
 
 /// Splits `LAYOUT[:TAG]`. Either part may hold colons, so the layout is the longest start that is one.
@@ -106,23 +110,8 @@ fn split_reference(reference: &[u8]) -> (&Path, Option<&str>) {
     layout.or_else(|| splits.next_back()).expect("the whole reference is always a candidate")
 }
 
-/// Names what the error is about. One from the volume or the stream is left for the caller to name.
-pub(super) fn failure(error: Error, archive_name: &str) -> Failure {
-    let advice = match error {
-        Error::Volume { .. } | Error::Stream(_) => return error.into(),
-        Error::File { path, cause } if cause.kind() != io::ErrorKind::InvalidData => {
-            return Failure::from(cause).about(shown(path));
-        }
-        Error::NotAnArchive => "for another compression, decompress it into `pandofs import -`",
-        Error::Entry { .. } => "nothing was changed; mend the archive, or leave that entry out of it",
-        Error::Layout(_) => "name an image as oci:LAYOUT:TAG, with a layout such as `skopeo copy` makes",
-        _ => "nothing was changed; fetch or make it again",
-    };
-    Failure::from(error).advice(advice).about(archive_name)
-}
-
 #[derive(Serialize, Deserialize)]
-pub(super) struct Import {
+pub(crate) struct Import {
     tree: Address,
     source_name: String,
     plan: Plan,
@@ -142,7 +131,7 @@ impl Operation for Import {
                 Error::Volume { source: VolumeError::Exists, .. } => {
                     Failure::from(error).advice("choose another name, or pass --replace")
                 }
-                error => failure(error, &self.source_name),
+                error => archive_failure(error, &self.source_name),
             })
             .about(&self.tree)?;
         context.commit(stale)?;

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pandofs_archive::{Compression, Error, Summary, Target};
@@ -11,14 +10,16 @@ use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::import::failure;
+use super::archive_failure;
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
+use crate::image;
 use crate::output::{note, output_failure, print_json, shown};
 use crate::place::{Address, Place};
 use crate::progress::Meter;
 
-const EXAMPLES: &str = "Examples:
+const EXAMPLES: &str = "\
+Examples:
   pandofs export /mnt/work/linux linux.tar.zst
   pandofs export work.img:/project ~/project
   pandofs export /mnt/work/srv - | ssh host tar -C /srv -x";
@@ -56,10 +57,8 @@ enum Format {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let tree = Place::existing(&arguments.tree)?;
-    let identity = |path: &Path| fs::metadata(path).ok().map(|status| (status.dev(), status.ino()));
-    if identity(&arguments.target).is_some_and(|target| tree.image().and_then(|image| identity(&image)) == Some(target))
-    {
+    let tree = Place::followed(&arguments.tree)?;
+    if tree.image().is_some_and(|image| image::is_same(&image, &arguments.target)) {
         let refusal = Failure::usage("it is the volume's own image").advice("choose another name");
         return Err(refusal.about(shown(&arguments.target)));
     }
@@ -70,7 +69,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         connection.stream(&export, &Meter::bytes("Exporting"), |_, output| {
             target.receive(output).map_err(|error| match error {
                 Error::File { cause, .. } if cause.kind() == io::ErrorKind::BrokenPipe => output_failure(cause),
-                error => failure(error, &shown(&arguments.tree)),
+                error => archive_failure(error, &shown(&arguments.tree)),
             })
         })?;
     connection.close()?;
@@ -103,7 +102,7 @@ fn open(arguments: &Arguments) -> Result<Target> {
                 if compression.is_some() { "choose another name, or pass --replace" } else { "name a new directory" };
             Failure::new(cause).advice(advice).about(shown(path))
         }
-        error => failure(error, &shown(path)),
+        error => archive_failure(error, &shown(path)),
     })
 }
 
@@ -137,7 +136,7 @@ fn standard_output(compression: Option<Compression>, json: bool) -> Result<Targe
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Export {
+pub(crate) struct Export {
     tree: Address,
     /// The total costs a pass over the metadata, which is wasted if no progress is drawn.
     wants_total: bool,

@@ -6,10 +6,11 @@ use pandofs_bucket::{Location, Outgoing, PushOptions};
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
-use super::bucket::StoreArguments;
-use super::send::{Base, SendSnapshot, open_snapshot, stream_failure};
+use super::send::{Base, SendSnapshot};
+use super::store::StoreArguments;
+use super::{open_snapshot, snapshot_and_base, stream_failure};
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::place::{Address, Place};
 use crate::progress::{Meter, Progress};
 
@@ -43,9 +44,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let place = Place::existing(&arguments.snapshot)?;
-    let base = arguments.base.as_deref().map(Place::existing).transpose()?;
-    base.iter().try_for_each(|base| place.same_volume(base))?;
+    let (place, base) = snapshot_and_base(&arguments.snapshot, arguments.base.as_deref())?;
     let location = &arguments.location;
     let bucket = arguments.store.open(location)?;
     let connection = place.connect(Access::Read)?;
@@ -65,13 +64,13 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Survey {
+pub(crate) struct Survey {
     snapshot: Address,
     base: Option<Address>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Surveyed {
+pub(crate) struct Surveyed {
     identity: u128,
     weight_bytes: u64,
     bases: Vec<u128>,

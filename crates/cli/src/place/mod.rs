@@ -1,34 +1,24 @@
 //! What a path on the command line refers to: something in a mount, or `IMAGE:/path`.
 
+mod address;
+mod image_path;
+
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
-use std::fs;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use pandofs_volume::{Access, NodeId, Options};
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::{Deserialize, Serialize};
 
-use crate::connection::{Connection, Route};
+pub(crate) use self::address::{Address, outermost};
+use crate::call::{Connection, Route};
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 use crate::{image, mount_table};
-
-/// A path as an operation receives it.
-///
-/// It starts from a node, not from the mount point, so that it means the same through bind mounts and in a chroot.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Address {
-    pub(crate) directory: u64,
-    /// Empty for the directory itself.
-    pub(crate) below: OsString,
-    typed: String,
-}
 
 /// A path in a volume, and the way to that volume.
 pub(crate) struct Place {
@@ -54,9 +44,9 @@ impl Place {
     }
 
     /// Something to read. Symlinks in a mount are followed.
-    pub(crate) fn existing(path: &Path) -> Result<Self> {
-        let followed = || path.canonicalize().map_err(|error| unreachable_path(path, error.into()));
-        Self::in_image(path).map_or_else(|| Self::in_mount(path, &followed()?), Ok)
+    pub(crate) fn followed(path: &Path) -> Result<Self> {
+        let resolved = || path.canonicalize().map_err(|error| unreachable_path(path, error.into()));
+        Self::in_image(path).map_or_else(|| Self::in_mount(path, &resolved()?), Ok)
     }
 
     /// Something to copy. As with `cp -a`, a symlink in a volume stands for itself unless a slash follows it.
@@ -70,13 +60,13 @@ impl Place {
             }
             _ => false,
         };
-        if is_followed { Self::existing(path) } else { Ok(entry) }
+        if is_followed { Self::followed(path) } else { Ok(entry) }
     }
 
     /// A volume, named by a directory in it or by its image. An image that is mounted is reached through the mount.
     pub(crate) fn volume(path: &Path) -> Result<Self> {
-        if !fs::metadata(path).is_ok_and(|metadata| image::can_be_image(&metadata)) {
-            return Self::existing(path);
+        if !image::can_be_at(path) {
+            return Self::followed(path);
         }
         match mount_table::of_image(path) {
             Some(mount) => Self::in_mount(path, &mount.directory),
@@ -90,18 +80,7 @@ impl Place {
     }
 
     fn in_image(typed: &Path) -> Option<Self> {
-        let (image, inside) = splits(typed).find(|(image, inside)| {
-            let is_image = || fs::metadata(image).is_ok_and(|metadata| image::can_be_image(&metadata));
-            (inside.has_root() || inside.as_os_str().is_empty()) && is_image() && !with_colon(image).exists()
-        })?;
-        let mut below = PathBuf::new();
-        for component in inside.components() {
-            match component {
-                Component::Normal(name) => below.push(name),
-                Component::ParentDir => _ = below.pop(),
-                _ => {}
-            }
-        }
+        let (image, below) = image_path::parse(typed)?;
         let address = Address { directory: NodeId::ROOT.0, below: below.into(), typed: shown(typed) };
         Some(Self { address, home: Home::Image(image.to_owned()) })
     }
@@ -151,16 +130,15 @@ impl Place {
     }
 
     fn shares_volume_with(&self, other: &Self) -> bool {
-        let identity = |image| fs::metadata(image).ok().map(|metadata: fs::Metadata| (metadata.dev(), metadata.ino()));
         match (&self.home, &other.home) {
             (Home::Mount { device: one, .. }, Home::Mount { device: other, .. }) => one == other,
-            (Home::Image(one), Home::Image(other)) => identity(one) == identity(other),
+            (Home::Image(one), Home::Image(other)) => image::is_same(one, other),
             _ => false,
         }
     }
 
     /// Refuses two places that are not in one volume.
-    pub(crate) fn same_volume(&self, other: &Self) -> Result<()> {
+    pub(crate) fn require_same_volume(&self, other: &Self) -> Result<()> {
         self.require_volume_of(other, "copy trees between volumes with `pandofs send` and `pandofs receive`")
     }
 
@@ -202,7 +180,7 @@ impl Place {
     /// A function that turns paths from the root of this volume into paths that commands accept.
     pub(crate) fn locator(&self) -> impl Fn(&Path) -> PathBuf + use<> {
         let (root, prefix) = match (&self.home, self.mount()) {
-            (Home::Image(image), _) => ("/".into(), with_colon(image).join("")),
+            (Home::Image(image), _) => ("/".into(), image_path::root(image)),
             (_, Some(mount)) => (mount.root, mount.directory),
             (_, None) => ("/".into(), "/".into()),
         };
@@ -230,37 +208,14 @@ fn hold(directory: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
     }
 }
 
-pub(crate) fn not_mounted() -> Failure {
-    Failure::new("is not in a pandofs mount").advice("give a path inside one, or IMAGE:/path for a volume not mounted")
-}
-
 /// Explains a path that leads nowhere, which may be `IMAGE:/path` with the image misspelt.
 fn unreachable_path(typed: &Path, failure: Failure) -> Failure {
-    let meant = splits(typed).find(|(image, inside)| inside.has_root() && !with_colon(image).exists());
-    match meant {
-        Some((image, _)) => Failure::new(format!("there is no image {}", shown(image))).advice("check the path"),
-        None => failure,
-    }
-    .about(shown(typed))
+    let no_image = |image| Failure::new(format!("there is no image {}", shown(image))).advice("check the path");
+    image_path::intended_image(typed).map_or(failure, no_image).about(shown(typed))
 }
 
-/// Each way to cut a path at a colon.
-fn splits(path: &Path) -> impl Iterator<Item = (&Path, &Path)> {
-    let bytes = path.as_os_str().as_bytes();
-    let part = |bytes| Path::new(OsStr::from_bytes(bytes));
-    (0..bytes.len()).filter(|&at| bytes[at] == b':').map(move |at| (part(&bytes[..at]), part(&bytes[at + 1..])))
-}
-
-fn with_colon(image: &Path) -> PathBuf {
-    let mut text = image.as_os_str().to_owned();
-    text.push(":");
-    text.into()
-}
-
-impl Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.typed)
-    }
+pub(crate) fn not_mounted() -> Failure {
+    Failure::new("is not in a pandofs mount").advice("give a path inside one, or IMAGE:/path for a volume not mounted")
 }
 
 impl Display for Place {

@@ -7,10 +7,11 @@ use pandofs_bucket::Location;
 use pandofs_volume::{Access, Error as VolumeError};
 use serde::{Deserialize, Serialize};
 
-use super::bucket::StoreArguments;
-use super::receive::{REPLACE_ADVICE, ReceiveSnapshot};
+use super::REPLACE_ADVICE;
+use super::receive::ReceiveSnapshot;
+use super::store::StoreArguments;
+use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::place::{Address, Place};
 use crate::progress::{Meter, Progress};
 
@@ -67,7 +68,7 @@ fn cache_directory() -> Option<PathBuf> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct PreparePull {
+pub(crate) struct PreparePull {
     tree: Address,
     replace: bool,
 }

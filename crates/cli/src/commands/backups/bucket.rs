@@ -1,13 +1,15 @@
-//! `pandofs bucket`, and the options of every command that uses one.
+//! `pandofs bucket`.
 
 use std::time::UNIX_EPOCH;
 
-use pandofs_bucket::{Bucket, Choices, Location, Settings, Stored};
+use pandofs_bucket::{Bucket, Location, Stored};
 use serde::Serialize;
 
+use super::store::StoreArguments;
 use crate::failure::{About, Failure, Result};
-use crate::output::{Size, note, print_json, print_table, rough_time, shown};
+use crate::output::{age, note, print_json, print_table, shown};
 use crate::progress::Meter;
+use crate::size::Size;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,35 +51,6 @@ enum Action {
         #[arg(value_name = "s3://BUCKET")]
         location: Location,
     },
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Store")]
-pub(super) struct StoreArguments {
-    /// The address of the store [default: $AWS_ENDPOINT_URL, the profile's endpoint_url, or AWS]
-    #[arg(long, global = true, value_name = "URL")]
-    endpoint_url: Option<String>,
-    /// Take credentials and settings from this AWS profile
-    #[arg(long, global = true)]
-    profile: Option<String>,
-    /// Use no credentials, for a public bucket
-    #[arg(long, global = true)]
-    no_sign_request: bool,
-    /// The start of every key; snapshots share data only under one prefix
-    #[arg(long, global = true, default_value = "pandofs")]
-    prefix: String,
-}
-
-impl StoreArguments {
-    pub(super) fn open(&self, location: &Location) -> Result<Bucket> {
-        let choices = Choices {
-            endpoint: self.endpoint_url.clone(),
-            profile: self.profile.clone(),
-            unsigned: self.no_sign_request,
-        };
-        let settings = Settings::from_environment(&choices).about(location)?;
-        Bucket::new(settings, &location.bucket, &self.prefix).about(location)
-    }
 }
 
 pub(crate) fn run(Arguments { action, store }: Arguments) -> Result<()> {
@@ -141,8 +114,12 @@ fn list(snapshots: Vec<Stored>, json: bool) -> Result<()> {
     } else {
         let size = |bytes: Option<u64>| bytes.map_or_else(|| "?".into(), |bytes| Size(bytes).to_string());
         let cells = rows.zip(&snapshots).map(|(row, stored)| {
-            let age = stored.pushed.elapsed().ok().filter(|age| age.as_secs() >= 2).map_or("new".into(), rough_time);
-            [shown(row.name), age, size(row.size_bytes), size(row.pull_bytes)]
+            [
+                shown(row.name),
+                age(stored.pushed.elapsed().unwrap_or_default()),
+                size(row.size_bytes),
+                size(row.pull_bytes),
+            ]
         });
         print_table(["NAME", "AGE", "SIZE", "PULL"], &[1, 2, 3], &cells.collect::<Vec<_>>())?;
     }

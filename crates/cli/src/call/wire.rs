@@ -1,15 +1,9 @@
-//! What passes between a command and the place where its operation runs.
-//!
-//! A call has two sockets. The *control* socket carries lines: from the command the operation's name, its arguments
-//! as JSON and [`END_OF_INPUT`]; back come [`Reply`]s. The *data* socket, which is handed over with the first byte,
-//! carries the operation's input and output with no framing. A socket also ends when its writer is killed, so the end
-//! of data counts only once the control socket has confirmed it.
+//! The lines of the control socket.
 
-use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, OnceLock};
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -22,7 +16,7 @@ use crate::progress::Progress;
 
 /// The first byte of a call, which changes if this protocol does.
 const VERSION: u8 = 1;
-pub(crate) const END_OF_INPUT: &[u8] = b"\n";
+pub(super) const END_OF_INPUT: &[u8] = b"\n";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Reply<T> {
@@ -56,8 +50,8 @@ pub(crate) fn send_request(
 
 pub(crate) struct Request {
     pub(crate) name: String,
-    pub(crate) arguments: String,
-    pub(crate) data: UnixStream,
+    pub(super) arguments: String,
+    pub(super) data: UnixStream,
     /// What follows the request on the control socket.
     pub(crate) control: io::BufReader<UnixStream>,
 }
@@ -100,7 +94,7 @@ pub(crate) fn receive_outcome<T: DeserializeOwned>(control: &mut impl BufRead, p
 }
 
 /// A mount outlives an upgrade of the program, so the two ends can disagree.
-pub(crate) fn other_release() -> Failure {
+pub(super) fn other_release() -> Failure {
     Failure::new("the mount is served by another release of pandofs").advice("unmount it and mount it again")
 }
 
@@ -108,68 +102,4 @@ fn read_line(control: &mut impl BufRead) -> io::Result<String> {
     let mut line = String::new();
     control.read_line(&mut line)?;
     if line.pop() == Some('\n') { Ok(line) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
-}
-
-/// Whether the writer of a data socket got to the end. Set by whoever reads the control socket.
-pub(crate) type Completeness = Arc<OnceLock<bool>>;
-
-/// The reading side of a data socket. It reports the end only if the writer meant it.
-pub(crate) struct Incoming {
-    socket: Arc<UnixStream>,
-    is_complete: Completeness,
-    pub(crate) has_failed: bool,
-}
-
-impl Incoming {
-    pub(crate) fn new(socket: Arc<UnixStream>, is_complete: Completeness) -> Self {
-        Self { socket, is_complete, has_failed: false }
-    }
-}
-
-/// For `splice`. That cannot tell an end from a cut, so the caller must follow it with a `read`.
-impl AsFd for Incoming {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
-    }
-}
-
-impl Read for Incoming {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match (&*self.socket).read(buffer) {
-            Ok(0) if !buffer.is_empty() => {}
-            // This is how a socket ends whose other side left some of its own input unread.
-            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {}
-            outcome => return outcome,
-        }
-        self.has_failed = !*self.is_complete.wait();
-        if self.has_failed { Err(cut_short()) } else { Ok(0) }
-    }
-}
-
-/// The writing side of a data socket.
-pub(crate) struct Outgoing {
-    pub(crate) socket: Arc<UnixStream>,
-    pub(crate) has_failed: bool,
-}
-
-impl Outgoing {
-    pub(crate) fn new(socket: Arc<UnixStream>) -> Self {
-        Self { socket, has_failed: false }
-    }
-}
-
-impl Write for Outgoing {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let outcome = rustix::io::retry_on_intr(|| rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL));
-        self.has_failed |= outcome.is_err();
-        outcome.map_err(|_| cut_short())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn cut_short() -> io::Error {
-    io::Error::other("the command or its mount ended before the work was done")
 }

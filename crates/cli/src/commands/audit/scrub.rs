@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::check::verify;
+use super::verify;
 use crate::failure::{About, Result};
 use crate::place::Place;
 

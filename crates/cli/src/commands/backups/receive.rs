@@ -7,9 +7,10 @@ use pandofs_stream::{Error as StreamError, ReceiveOptions};
 use pandofs_volume::{Access, Error as VolumeError};
 use serde::{Deserialize, Serialize};
 
-use super::send::{relay, stream_failure, unbuffered};
+use super::relay::{relay, unbuffered};
+use super::{REPLACE_ADVICE, stream_failure};
+use crate::call::{Context, Operation};
 use crate::failure::{Failure, Result};
-use crate::operation::{Context, Operation};
 use crate::place::{Address, Place};
 use crate::progress::{Meter, Progress};
 
@@ -17,8 +18,6 @@ const EXAMPLES: &str = "\
 Examples:
   pandofs receive work/monday < monday.stream
   cat monday.stream tuesday.stream | pandofs receive backup.img:/tuesday";
-
-pub(super) const REPLACE_ADVICE: &str = "choose another name, or add --replace";
 
 /// Make a snapshot from the stream on standard input
 ///
@@ -50,7 +49,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct ReceiveSnapshot {
+pub(crate) struct ReceiveSnapshot {
     pub(super) tree: Address,
     pub(super) replace: bool,
     pub(super) identity: Option<u128>,

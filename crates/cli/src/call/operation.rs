@@ -14,14 +14,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::data::{Completeness, Incoming, Outgoing};
+use super::wire::{self, Reply, Request};
 use crate::commands::OPERATIONS;
 use crate::failure::{About, Failure, Result};
 use crate::place::Address;
 use crate::progress::{Progress, TICK};
-use crate::wire::{self, Completeness, Reply, Request};
-
-pub(crate) type Input = wire::Incoming;
-pub(crate) type Output = wire::Outgoing;
 
 /// Work on a volume. The value holds the arguments, and travels as JSON.
 pub(crate) trait Operation: Serialize + DeserializeOwned {
@@ -37,8 +35,8 @@ pub(crate) struct Context<'a> {
     pub(crate) volume: &'a Volume,
     /// Absent when the volume is not mounted.
     pub(crate) server: Option<&'a Server>,
-    pub(crate) input: Input,
-    pub(crate) output: Output,
+    pub(crate) input: Incoming,
+    pub(crate) output: Outgoing,
     pub(crate) progress: &'a Progress,
 }
 
@@ -92,8 +90,8 @@ fn serve_as<O: Operation>(request: Request, volume: &Volume, server: Option<&Ser
     let data = Arc::new(data);
     let input_is_complete = Completeness::default();
     let progress = Progress::default();
-    let input = Input::new(Arc::clone(&data), Arc::clone(&input_is_complete));
-    let mut context = Context { volume, server, input, output: Output::new(Arc::clone(&data)), progress: &progress };
+    let input = Incoming::new(Arc::clone(&data), Arc::clone(&input_is_complete));
+    let mut context = Context { volume, server, input, output: Outgoing::new(Arc::clone(&data)), progress: &progress };
     thread::scope(|scope| {
         scope.spawn(|| {
             // However the watch ends, nobody is left at the other end, and the operation must not wait for them.

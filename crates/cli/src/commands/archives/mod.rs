@@ -1,0 +1,26 @@
+//! The commands that exchange trees with directories, tar files and OCI images.
+
+pub(super) mod export;
+pub(super) mod import;
+
+use std::io;
+
+use pandofs_archive::Error;
+
+use crate::failure::Failure;
+use crate::output::shown;
+
+/// Names what the error is about. One from the volume or the stream is left for the caller to name.
+fn archive_failure(error: Error, archive_name: &str) -> Failure {
+    let advice = match error {
+        Error::Volume { .. } | Error::Stream(_) => return error.into(),
+        Error::File { path, cause } if cause.kind() != io::ErrorKind::InvalidData => {
+            return Failure::from(cause).about(shown(path));
+        }
+        Error::NotAnArchive => "for another compression, decompress it into `pandofs import -`",
+        Error::Entry { .. } => "nothing was changed; mend the archive, or leave that entry out of it",
+        Error::Layout(_) => "name an image as oci:LAYOUT:TAG, with a layout such as `skopeo copy` makes",
+        _ => "nothing was changed; fetch or make it again",
+    };
+    Failure::from(error).advice(advice).about(archive_name)
+}

@@ -1,0 +1,49 @@
+//! The commands that move snapshots as streams, through a pipe or an S3 bucket.
+
+pub(super) mod bucket;
+pub(super) mod pull;
+pub(super) mod push;
+pub(super) mod receive;
+mod relay;
+pub(super) mod send;
+mod store;
+
+use std::path::{Path, PathBuf};
+
+use pandofs_stream::{Error as StreamError, Snapshot};
+use pandofs_volume::View;
+
+use crate::call::Context;
+use crate::failure::{Failure, Result};
+use crate::output::shown;
+use crate::place::{Address, Place};
+
+const REPLACE_ADVICE: &str = "choose another name, or pass --replace";
+
+/// A snapshot to send and its base, which must be in one volume.
+fn snapshot_and_base(snapshot: &Path, base: Option<&Path>) -> Result<(Place, Option<Place>)> {
+    let (snapshot, base) = (Place::followed(snapshot)?, base.map(Place::followed).transpose()?);
+    base.iter().try_for_each(|base| snapshot.require_same_volume(base))?;
+    Ok((snapshot, base))
+}
+
+/// Opens the snapshot at `address`, and returns it with its path in the volume.
+fn open_snapshot(context: &Context, view: &View, address: &Address) -> Result<(Snapshot, PathBuf)> {
+    let path = context.path(address)?;
+    let snapshot = Snapshot::open(view, &path).map_err(|error| stream_failure(error, &path, address))?;
+    Ok((snapshot, path))
+}
+
+/// Names paths as the user did, who knows the tree at `root` as `address`.
+fn stream_failure(error: StreamError, root: &Path, address: &Address) -> Failure {
+    match error {
+        StreamError::Volume { path, cause } => match path.strip_prefix(root).map(shown) {
+            Ok(below) if !below.is_empty() => Failure::from(cause).about(format!("{address}/{below}")),
+            _ => Failure::from(cause).about(address),
+        },
+        StreamError::NotASnapshot(_) => {
+            Failure::new("not a snapshot").advice("make one with `pandofs clone --read-only`").about(address)
+        }
+        other => Failure::from(other).about(address),
+    }
+}
