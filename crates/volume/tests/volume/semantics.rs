@@ -21,12 +21,6 @@ fn mode(volume: &Volume, node: NodeId) -> u16 {
     volume.attributes(node).unwrap().mode
 }
 
-/// An ACL with one named user.
-fn acl(owner: u8, user: u8, group: u8, mask: u8, others: u8) -> Vec<u8> {
-    let rules = [(1, owner), (2, user), (4, group), (0x10, mask), (0x20, others)];
-    [2, 0, 0, 0].into_iter().chain(rules.into_iter().flat_map(|(tag, bits)| [tag, 0, bits, 0, 9, 0, 0, 0])).collect()
-}
-
 #[test]
 fn refusals_have_their_usual_reasons() {
     let (_, volume) = new_volume(64 * MIB);

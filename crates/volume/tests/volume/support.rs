@@ -48,6 +48,12 @@ pub(crate) fn noise(seed: u64, length_bytes: u64) -> Vec<u8> {
     bytes
 }
 
+/// An ACL with one named user.
+pub(crate) fn acl(owner: u8, user: u8, group: u8, mask: u8, others: u8) -> Vec<u8> {
+    let rules = [(1, owner), (2, user), (4, group), (0x10, mask), (0x20, others)];
+    [2, 0, 0, 0].into_iter().chain(rules.into_iter().flat_map(|(tag, bits)| [tag, 0, bits, 0, 9, 0, 0, 0])).collect()
+}
+
 /// Calls `work` with the node of a path.
 pub(crate) fn with_node<T>(volume: &Volume, path: &str, work: impl FnOnce(NodeId) -> Result<T>) -> Result<T> {
     let node = volume.resolve(path)?.node();
