@@ -24,16 +24,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod comparison;
 mod encoder;
 mod error;
 mod frame;
-mod links;
 mod receive;
 mod record;
 mod send;
 mod snapshot;
-mod sources;
 mod window;
 mod wire;
 

@@ -60,6 +60,42 @@ fn a_small_change_to_a_large_file_costs_little() {
 }
 
 #[test]
+fn a_rename_costs_no_second_pass_over_what_the_snapshots_do_not_share() {
+    let device = SimDevice::new(1 << 30, 0);
+    let here = Volume::create_on(device.clone(), Options::default()).unwrap();
+    fill(&here, "work/z", 1);
+    here.write_file("work/m", &noise(0, 24 << 20)).unwrap();
+    snapshot(&here, "one");
+    here.reclaim().unwrap();
+    // Equal bytes in other runs, which a diff must read to see that they are equal.
+    write_at(&here, "work/m", 0, &noise(0, 24 << 20));
+    snapshot(&here, "rewritten");
+    here.rename_path("work/z", "work/a").unwrap();
+    snapshot(&here, "renamed");
+    here.close().unwrap();
+    drop(here);
+
+    let [rewritten, renamed] = ["rewritten", "renamed"].map(|name| {
+        let cold = Volume::open_on(device.clone(), Options::default().read_only(true).cache_bytes(4 << 20)).unwrap();
+        let before = device.counts().read_bytes;
+        assert!(send(&cold, name, Some("one")).len() < 512);
+        device.counts().read_bytes - before
+    });
+    assert!(rewritten > 48 << 20 && renamed < rewritten * 5 / 4, "{rewritten} bytes, and {renamed} with the rename");
+}
+
+#[test]
+fn a_directory_that_is_made_afresh_costs_only_its_differences() {
+    let cost = cost_of(|volume| {
+        volume.remove_tree("work/m").unwrap();
+        fill(volume, "work/m", 2);
+        write_at(volume, "work/m/sub/2", 5, b"changed");
+        volume.rename_path("work/a", "work/m/sub/moved").unwrap();
+    });
+    assert!(cost < 4096, "{cost}");
+}
+
+#[test]
 fn what_is_renamed_is_not_sent_again() {
     let changes: [&[(&str, &str)]; 5] = [
         &[("work/a", "work/z")],

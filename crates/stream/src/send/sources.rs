@@ -3,10 +3,11 @@
 //! Entries of one lineage descend from one entry. A match is only a good guess: the sender goes on to compare the two,
 //! so a wrong one costs bytes, never correctness.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{self as volume, Diff, Entry, Kind, Timestamp, Tree, Walk};
+use pandofs_volume::{self as volume, Entry, Kind, Timestamp, Tree, Walk};
 
 use crate::record::Side;
 use crate::{Snapshot, join};
@@ -19,24 +20,24 @@ const FILE_BYTES_MIN_TO_WALK_BASE: u64 = 1 << 20;
 const INDEX_ENTRIES_MAX: usize = 1 << 19;
 
 /// An entry that the receiver has.
-pub(crate) struct Source {
-    pub(crate) side: Side,
-    pub(crate) path: PathBuf,
-    pub(crate) tree: Tree,
+pub(super) struct Source {
+    pub(super) side: Side,
+    pub(super) path: PathBuf,
+    pub(super) tree: Tree,
 }
 
-pub(crate) struct Sources {
+pub(super) struct Sources {
     snapshot: Tree,
     /// The clones inside the snapshot: when each was made, and of what.
-    clones: HashMap<PathBuf, (Timestamp, PathBuf)>,
+    clones: BTreeMap<PathBuf, (Timestamp, PathBuf)>,
     /// For the lineage of each of those clones, the first and the latest entry of it that have been sent.
     sent: HashMap<u32, Vec<PathBuf>>,
     base: Option<BaseIndex>,
 }
 
 impl Sources {
-    pub(crate) fn new(snapshot: &Snapshot, base: Option<&Snapshot>) -> volume::Result<Sources> {
-        let (mut clones, mut sent) = (HashMap::new(), HashMap::new());
+    pub(super) fn new(snapshot: &Snapshot, base: Option<&Snapshot>) -> volume::Result<Sources> {
+        let (mut clones, mut sent) = (BTreeMap::new(), HashMap::new());
         let depth = snapshot.path.iter().filter(|name| *name != "/" && *name != ".").count();
         for clone in snapshot.view.clones(&snapshot.path)? {
             let path: PathBuf = clone.path.iter().filter(|name| *name != "/").skip(depth).collect();
@@ -49,35 +50,45 @@ impl Sources {
             tree: base.tree.clone(),
             created: base.created,
             paths: HashMap::new(),
-            likely: VecDeque::new(),
-            everything: Search::Walk(PathBuf::new(), Box::new(base.tree.walk())),
+            vanished_directories: VecDeque::new(),
+            inside_vanished: None,
+            everything: base.tree.walk(),
         });
         Ok(Sources { snapshot: snapshot.tree.clone(), clones, sent, base })
     }
 
-    /// Notes that what vanishes between `source` and `after` may have been renamed.
-    pub(crate) fn comparing(&mut self, source: &Source, after: &Tree) {
-        if let (Some(base), Side::Base) = (&mut self.base, source.side) {
-            base.likely
-                .push_front(Search::Unstarted(source.path.clone(), Box::new((source.tree.clone(), after.clone()))));
+    /// The clones below `root`, relative to it, that were made after the base.
+    pub(super) fn new_clones_below(&self, root: &Path) -> HashSet<PathBuf> {
+        let Some(base) = &self.base else { return HashSet::new() };
+        let from_root = self.clones.range::<Path, _>((Bound::Excluded(root), Bound::Unbounded));
+        let below = from_root.map_while(|(path, (created, _))| Some((path.strip_prefix(root).ok()?, created)));
+        below.filter(|(_, created)| **created > base.created).map(|(path, _)| path.to_owned()).collect()
+    }
+
+    /// Notes that the entry at `path` in the base is no longer there, and so may have been renamed.
+    pub(super) fn vanished(&mut self, path: &Path, entry: &Entry) {
+        if let Some(base) = &mut self.base {
+            base.note_vanished(path, entry);
         }
     }
 
-    /// Whether `path` is a clone made after the base, which may be unlike the entry of its lineage that was there.
-    pub(crate) fn is_new_clone(&self, path: &Path) -> bool {
-        matches!((&self.base, self.clones.get(path)), (Some(base), Some((created, _))) if *created > base.created)
-    }
-
     /// Notes an entry that the stream has reached.
-    pub(crate) fn sending(&mut self, path: &Path, entry: &Entry) {
+    pub(super) fn sending(&mut self, path: &Path, entry: &Entry) {
         if let Some(paths) = self.sent.get_mut(&entry.lineage()) {
             paths.truncate(1);
             paths.push(path.to_owned());
         }
     }
 
-    /// Looks for what `entry`, now at `path`, was renamed or cloned from. `other_names` are its hard links.
-    pub(crate) fn find(&mut self, path: &Path, entry: &Entry, other_names: &[PathBuf]) -> Option<Source> {
+    /// Looks for what `entry`, now at `path`, was renamed or cloned from. `other_names` are its hard links, and
+    /// `vanishing` reads ahead for entries of the base that the stream has yet to remove.
+    pub(super) fn find(
+        &mut self,
+        path: &Path,
+        entry: &Entry,
+        other_names: &[PathBuf],
+        vanishing: impl Iterator<Item = (PathBuf, Entry)>,
+    ) -> Option<Source> {
         if !is_worth_finding(entry) {
             return None;
         }
@@ -98,15 +109,15 @@ impl Sources {
 
         // An origin is a path in the volume, in a tree whose root is not recorded, so any tail of it may be the one.
         let origin = self.clones.get(path).filter(|(created, _)| *created > base.created).map(|(_, origin)| origin);
-        let thorough =
+        let is_worth_a_walk =
             entry.attributes.kind == Kind::Directory || entry.attributes.size_bytes >= FILE_BYTES_MIN_TO_WALK_BASE;
         let named = origin.into_iter().flat_map(|origin| tails(origin)).chain(other_names.iter().map(PathBuf::as_path));
         let mut named = named.filter_map(in_base);
         named
             .next()
-            .or_else(|| in_base(&base.find(entry.lineage(), false)?))
+            .or_else(|| in_base(&base.find_vanished(entry.lineage(), vanishing)?))
             .or_else(within)
-            .or_else(|| in_base(&base.find(entry.lineage(), thorough)?))
+            .or_else(|| in_base(&is_worth_a_walk.then(|| base.find_anywhere(entry.lineage()))??))
     }
 }
 
@@ -128,80 +139,75 @@ fn tails(path: &Path) -> impl Iterator<Item = &Path> {
 
 /// The paths of the base by lineage, filled only as far as each question needs: first from what has vanished, which
 /// takes time that follows the changes, then from inside vanished directories, and last from all of the base.
+///
+/// Damage in the base ends a search and not the stream, which may have no need of the damaged part.
 struct BaseIndex {
     tree: Tree,
     /// An entry that was born later cannot be in the base.
     created: Timestamp,
     paths: HashMap<u32, PathBuf>,
-    likely: VecDeque<Search>,
-    everything: Search,
-}
-
-/// Each has the path in the base where it starts.
-enum Search {
-    /// The trees before and after.
-    Unstarted(PathBuf, Box<(Tree, Tree)>),
-    Vanished(PathBuf, Box<Diff>),
-    Directory(PathBuf),
-    Walk(PathBuf, Box<Walk>),
+    /// Those that have not been looked into.
+    vanished_directories: VecDeque<PathBuf>,
+    inside_vanished: Option<(PathBuf, Walk)>,
+    everything: Walk,
 }
 
 impl BaseIndex {
-    fn find(&mut self, lineage: u32, thorough: bool) -> Option<PathBuf> {
+    fn note(&mut self, path: &Path, entry: &Entry) {
+        if is_worth_finding(entry) && self.paths.len() < INDEX_ENTRIES_MAX {
+            self.paths.entry(entry.lineage()).or_insert_with(|| path.to_owned());
+        }
+    }
+
+    fn note_vanished(&mut self, path: &Path, entry: &Entry) {
+        // What a search has read ahead comes a second time, when the stream reaches it.
+        let is_known = self.paths.get(&entry.lineage()).is_some_and(|known| known == path);
+        if entry.attributes.kind == Kind::Directory && !is_known && self.vanished_directories.len() < INDEX_ENTRIES_MAX
+        {
+            self.vanished_directories.push_back(path.to_owned());
+        }
+        self.note(path, entry);
+    }
+
+    fn find_vanished(&mut self, lineage: u32, vanishing: impl Iterator<Item = (PathBuf, Entry)>) -> Option<PathBuf> {
         if let Some(path) = self.paths.get(&lineage) {
             return Some(path.clone());
         }
-        loop {
-            let (path, entry) = match self.likely.front_mut() {
-                Some(search) => match search.next(&self.tree) {
-                    Some(found) => {
-                        if matches!(search, Search::Vanished(..)) && found.1.attributes.kind == Kind::Directory {
-                            self.likely.push_back(Search::Directory(found.0.clone()));
-                        }
-                        found
-                    }
-                    None => {
-                        self.likely.pop_front();
-                        continue;
-                    }
-                },
-                None if thorough => self.everything.next(&self.tree)?,
-                None => return None,
-            };
-            if is_worth_finding(&entry) && self.paths.len() < INDEX_ENTRIES_MAX {
-                self.paths.entry(entry.lineage()).or_insert_with(|| path.clone());
+        for (path, entry) in vanishing {
+            self.note_vanished(&path, &entry);
+            if entry.lineage() == lineage {
+                return Some(path);
             }
+        }
+        self.search(lineage, BaseIndex::next_inside_vanished)
+    }
+
+    fn find_anywhere(&mut self, lineage: u32) -> Option<PathBuf> {
+        let known = self.paths.get(&lineage).cloned();
+        known.or_else(|| self.search(lineage, |index| next_of(Path::new(""), &mut index.everything)))
+    }
+
+    fn search(&mut self, lineage: u32, next: impl Fn(&mut Self) -> Option<(PathBuf, Entry)>) -> Option<PathBuf> {
+        loop {
+            let (path, entry) = next(self)?;
+            self.note(&path, &entry);
             if entry.lineage() == lineage {
                 return Some(path);
             }
         }
     }
-}
 
-impl Search {
-    /// Damage in the base ends a search and not the stream, which may have no need of the damaged part.
-    fn next(&mut self, base: &Tree) -> Option<(PathBuf, Entry)> {
+    fn next_inside_vanished(&mut self) -> Option<(PathBuf, Entry)> {
         loop {
-            match self {
-                Search::Unstarted(root, trees) => {
-                    *self = Search::Vanished(root.clone(), Box::new(trees.0.diff(&trees.1).ok()?))
-                }
-                Search::Directory(root) => {
-                    *self = Search::Walk(root.clone(), Box::new(base.subtree(&root).ok()?.walk()))
-                }
-                Search::Walk(root, walk) => return walk.next()?.ok().map(|entry| (join(root, &entry.path), entry)),
-                Search::Vanished(root, diff) => {
-                    let change = diff.next()?.ok()?;
-                    let lineage = |entry: &Option<Entry>| entry.as_ref().map(Entry::lineage);
-                    if lineage(&change.before) == lineage(&change.after) || change.path.as_os_str().is_empty() {
-                        continue;
-                    }
-                    diff.skip_children();
-                    if let Some(before) = change.before {
-                        return Some((join(root, &change.path), before));
-                    }
-                }
+            if let Some(found) = self.inside_vanished.as_mut().and_then(|(root, walk)| next_of(root, walk)) {
+                return Some(found);
             }
+            let root = self.vanished_directories.pop_front()?;
+            self.inside_vanished = self.tree.subtree(&root).ok().map(|tree| (root, tree.walk()));
         }
     }
+}
+
+fn next_of(root: &Path, walk: &mut Walk) -> Option<(PathBuf, Entry)> {
+    walk.next()?.ok().map(|entry| (join(root, &entry.path), entry))
 }

@@ -1,5 +1,10 @@
 //! Decides the steps of a stream, in the order of a walk through the snapshot.
 
+mod changes;
+mod comparison;
+mod links;
+mod sources;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::ops::Range;
@@ -7,12 +12,13 @@ use std::path::{Path, PathBuf};
 
 use pandofs_volume::{Contents, Entry, Kind, Metadata, New, Tree, Walk};
 
-use crate::comparison::{Comparison, Pair};
+use self::changes::Pair;
+use self::comparison::Comparison;
+use self::links::Links;
+use self::sources::{Source, Sources};
 use crate::encoder::Encoder;
 use crate::error::At;
-use crate::links::Links;
 use crate::record::{Heading, Side, Step};
-use crate::sources::{Source, Sources};
 use crate::{Result, Snapshot, join};
 
 /// Writes the stream of `snapshot` to `output` and returns its length in bytes.
@@ -28,6 +34,7 @@ pub fn send(snapshot: &Snapshot, base: Option<&Snapshot>, output: impl Write) ->
         sources: Sources::new(snapshot, base).at(&snapshot.path)?,
         links: Links::of(&snapshot.tree).at(&snapshot.path)?,
         kept: HashMap::new(),
+        suspended: Vec::new(),
     };
     sender.run(base).map_err(|error| error.below(&snapshot.path))
 }
@@ -40,6 +47,8 @@ struct Sender<W> {
     /// For a linked file of the snapshot that took over a linked file of a source: the root of that comparison, and the
     /// file's number there. Names that it had there need no step.
     kept: HashMap<usize, (PathBuf, usize)>,
+    /// The tasks that wait for the current one, outermost first.
+    suspended: Vec<Task>,
 }
 
 /// A subtree being sent. Either kind hands parts of itself to the other, so they form a stack.
@@ -59,34 +68,37 @@ enum Next {
 impl<W: Write> Sender<W> {
     fn run(mut self, base: Option<&Snapshot>) -> Result<u64> {
         let root = Path::new("");
-        let mut tasks = vec![match base {
+        let mut task = match base {
             Some(base) => {
                 self.compare(Source { side: Side::Base, path: root.into(), tree: base.tree.clone() }, root)?
             }
             None => self.add(root)?,
-        }];
-        while let Some(task) = tasks.last_mut() {
-            let next = match task {
+        };
+        loop {
+            let next = match &mut task {
                 Task::Add(root, walk) => self.add_next(root, walk)?,
                 Task::Compare(comparison) => self.compare_next(comparison)?,
             };
             match next {
                 Next::Continue => {}
-                Next::Descend(task) => tasks.push(task),
-                Next::Return => drop(tasks.pop()),
+                Next::Descend(inner) => self.suspended.push(std::mem::replace(&mut task, inner)),
+                Next::Return => match self.suspended.pop() {
+                    Some(outer) => task = outer,
+                    None => return self.encoder.finish(),
+                },
             }
         }
-        self.encoder.finish()
     }
 
     fn add(&self, path: &Path) -> Result<Task> {
         Ok(Task::Add(path.to_owned(), Box::new(self.snapshot.subtree(path).at(path)?.walk())))
     }
 
-    fn compare(&mut self, source: Source, path: &Path) -> Result<Task> {
+    fn compare(&self, source: Source, path: &Path) -> Result<Task> {
         let after = self.snapshot.subtree(path).at(path)?;
-        self.sources.comparing(&source, &after);
-        Ok(Task::Compare(Box::new(Comparison::new(source, after, path.to_owned(), &self.links).at(path)?)))
+        let comparison =
+            Comparison::new(source, after, path.to_owned(), &self.links, self.sources.new_clones_below(path));
+        Ok(Task::Compare(Box::new(comparison.at(path)?)))
     }
 
     /// Has the receiver clone `source` to `path`, which leaves only their differences to send.
@@ -95,9 +107,16 @@ impl<W: Write> Sender<W> {
         self.compare(source, path).map(Next::Descend)
     }
 
-    fn find_source(&mut self, path: &Path, entry: &Entry) -> Option<Source> {
+    /// `current` is the current task, if that is a comparison.
+    fn find_source(&mut self, path: &Path, entry: &Entry, current: Option<&mut Comparison>) -> Option<Source> {
         let other_names = self.links.file(path).map_or(&[][..], |file| self.links.names(file));
-        let source = self.sources.find(path, entry, other_names);
+        let outer = self.suspended.iter_mut().rev().filter_map(|task| match task {
+            Task::Add(..) => None,
+            Task::Compare(comparison) => Some(&mut **comparison),
+        });
+        let comparisons = current.into_iter().chain(outer);
+        let vanishing = comparisons.flat_map(|comparison| std::iter::from_fn(move || comparison.next_vanished()));
+        let source = self.sources.find(path, entry, other_names, vanishing);
         self.sources.sending(path, entry);
         source
     }
@@ -113,7 +132,7 @@ impl<W: Write> Sender<W> {
         let path = join(root, &entry.path);
         if let Some((_, first)) = self.first_name(&path) {
             self.encoder.step(&path, Step::Link(&first))?;
-        } else if let Some(source) = self.find_source(&path, &entry) {
+        } else if let Some(source) = self.find_source(&path, &entry, None) {
             walk.skip_children();
             return self.graft(source, &path);
         } else {
@@ -132,34 +151,36 @@ impl<W: Write> Sender<W> {
     fn compare_next(&mut self, comparison: &mut Comparison) -> Result<Next> {
         let Some(pair) = comparison.next().at(&comparison.root)? else { return Ok(Next::Return) };
         let path = join(&comparison.root, &pair.path);
+        if let (Some(entry), Some(path_in_base)) = (pair.vanished(), comparison.path_in_base(&pair.path)) {
+            self.sources.vanished(&path_in_base, entry);
+        }
         let Some(after) = &pair.after else {
-            comparison.skip_children_of(&pair);
+            comparison.pass_over(&pair);
             self.encoder.step(&path, Step::Remove)?;
             return Ok(Next::Continue);
         };
         let was_linked = comparison.linked_file(&pair.path).map(|file| (comparison.root.clone(), file));
         if let Some((file, first)) = self.first_name(&path) {
-            comparison.skip_children_of(&pair);
+            comparison.pass_over(&pair);
             if was_linked.is_none() || self.kept.get(&file) != was_linked.as_ref() {
                 self.encoder.step(&path, Step::Link(&first))?;
             }
             return Ok(Next::Continue);
         }
         let Some(before) = pair.before.as_ref().filter(|before| new(before) == new(after)) else {
-            comparison.skip_children_of(&pair);
+            comparison.pass_over(&pair);
             return self.add(&path).map(Next::Descend);
         };
 
-        // Another entry may have been renamed or cloned over this one. At the root, that has been looked into already.
-        let replaced = before.lineage() != after.lineage() || self.sources.is_new_clone(&path);
-        if replaced && !pair.path.as_os_str().is_empty() {
-            if let Some(source) = self.find_source(&path, after) {
-                comparison.skip_children_of(&pair);
+        if pair.is_replaced {
+            if let Some(source) = self.find_source(&path, after, Some(comparison)) {
+                comparison.pass_over(&pair);
                 return self.graft(source, &path);
             }
         } else {
             self.sources.sending(&path, after);
         }
+        comparison.enter(&pair).at(&path)?;
         if !comparison.take(&pair.path) {
             // A clone of one name has no other names, so this cuts the link.
             self.encoder
