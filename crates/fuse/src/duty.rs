@@ -16,8 +16,7 @@ pub(crate) struct Duty {
     bell: OwnedFd,
     /// An event in the same `epoll` set, which wakes every sleeper.
     stop_event: OwnedFd,
-    /// The other half of the processors is for the callers.
-    threads_max: usize,
+    processors: usize,
     roster: Mutex<Roster>,
 }
 
@@ -41,9 +40,9 @@ impl Duty {
         let stop_event = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
         epoll::add(&bell, &stop_event, EventData::new_u64(0), EventFlags::IN)?;
         epoll::add(&bell, &device, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
-        let threads_max = (rustix::thread::sched_getaffinity(None)?.count() as usize / 2).max(1);
+        let processors = rustix::thread::sched_getaffinity(None)?.count() as usize;
         let roster = Mutex::new(Roster { is_armed: true, ..Roster::default() });
-        Ok(Self { device, bell, stop_event, threads_max, roster })
+        Ok(Self { device, bell, stop_event, processors, roster })
     }
 
     /// Sleeps until the bell rings, and goes on duty.
@@ -78,10 +77,14 @@ impl Duty {
         self.roster.lock().threads
     }
 
-    /// Lets the next request wake one more thread, if there are processors for it.
+    pub(crate) fn processors(&self) -> usize {
+        self.processors
+    }
+
+    /// Lets the next request wake one more thread, if that leaves half of the processors to the callers.
     pub(crate) fn call_for_help(&self) -> io::Result<()> {
         let mut roster = self.roster.lock();
-        if roster.threads < self.threads_max { self.set_bell(&mut roster, true) } else { Ok(()) }
+        if roster.threads < (self.processors / 2).max(1) { self.set_bell(&mut roster, true) } else { Ok(()) }
     }
 
     /// Takes all threads off duty, because they are stuck. Returns whether there were any.

@@ -70,12 +70,17 @@ impl Pool {
     /// Serves until [`Pool::stop`] or the end of the mount. The calling thread becomes the watchdog.
     pub(crate) fn run(&self) {
         self.watchdog.get_or_init(thread::current);
-        thread::scope(|scope| self.end(self.add_thread(scope).and_then(|()| self.watch())));
+        thread::scope(|scope| {
+            let preloading = thread::Builder::new().name("preload".into());
+            let start = || preloading.spawn_scoped(scope, || preload::run_ahead(&self.server.0)).map(drop);
+            self.end(self.add_thread(scope).and_then(|()| start()).and_then(|()| self.watch()));
+        });
     }
 
     pub(crate) fn stop(&self) {
         self.stopping.store(true, SeqCst);
         self.duty.stop();
+        self.server.0.preload.stop();
         self.wake_watchdog();
     }
 
@@ -137,11 +142,6 @@ impl Pool {
             shared.eviction.note_request(self.begun.fetch_add(1, Relaxed));
             let kept = match self.next_request(desk)? {
                 Received::Request(length_bytes) => self.answer(&desk.buffer[..length_bytes], &mut desk.reply, badge)?,
-                Received::Nothing if shared.preload.has_work() => {
-                    // A panic has been reported, and a read of the file will meet it again.
-                    let _ = panic::catch_unwind(AssertUnwindSafe(|| preload::do_next(shared, &mut desk.reply)));
-                    Some(badge)
-                }
                 Received::Nothing => return self.duty.leave(badge).map(|()| true),
                 Received::Ended => break,
             };
@@ -159,7 +159,9 @@ impl Pool {
             return if desk.backlog_requests == 0 { self.duty.call_for_help() } else { Ok(()) }.map(|()| received);
         }
         desk.backlog_requests = 0;
-        if shared.preload.has_work() || self.duty.threads() > 1 || !desk.patience.allows_polling() {
+        // The caller needs a processor too.
+        let is_crowded = shared.preload.is_running_ahead() && self.duty.processors() <= 2;
+        if is_crowded || self.duty.threads() > 1 || !desk.patience.allows_polling() {
             return Ok(received);
         }
         let start = Instant::now();

@@ -1,26 +1,30 @@
 //! Putting small files in the kernel's page cache before they are read.
 //!
-//! That saves each a request. For a program that reads a directory's files in order it also runs ahead, so the server
+//! That saves each a request. For a program that reads a directory's files in order, a thread also runs ahead, and
 //! fetches the next files while the program works on this one.
 //!
 //! Storing pages would race with every change to a file, and wait for every read of it. So it is done only to files
 //! that have been neither opened nor truncated since a listing made their nodes, and those requests wait for it.
 
 use std::collections::{HashMap, VecDeque};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pandofs_volume::{Kind, Listed, NodeId};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::protocol::Reply;
+use crate::protocol::{MESSAGE_BYTES_MAX, Reply, TRANSFER_BYTES_MAX};
 use crate::server::Shared;
 
 /// The kernel's own read-ahead serves larger files as well.
-const FILE_BYTES_MAX: u64 = 256 << 10;
+const FILE_BYTES_MAX: u64 = TRANSFER_BYTES_MAX as u64;
 /// Up to this size, the kernel would read all of a file for a look at its start.
 const UNASKED_BYTES_MAX: u64 = 16 << 10;
 /// How many listed files are sure to be remembered; up to twice as many are.
 const GENERATION_FILES: usize = 1 << 14;
-const AHEAD_FILES: usize = 8;
+/// How far ahead of a reader files are stored, whichever comes first.
+const AHEAD_FILES: usize = 32;
+const AHEAD_BYTES: u64 = 4 << 20;
 /// After this many files were opened in the order of their listing, more are expected to be.
 const CONVINCING_STREAK: u32 = 3;
 
@@ -28,6 +32,8 @@ const CONVINCING_STREAK: u32 = 3;
 pub(crate) struct Preload {
     files: Mutex<Files>,
     stored: Condvar,
+    wanted: Condvar,
+    is_running_ahead: AtomicBool,
 }
 
 #[derive(Default)]
@@ -37,9 +43,10 @@ struct Files {
     /// The last entry that was listed, after its directory, if it is one of these files.
     last_listed: Option<(NodeId, NodeId)>,
     streak: u32,
-    /// To be stored when no request waits.
+    /// For the thread that runs ahead.
     wanted: VecDeque<NodeId>,
     being_stored: Vec<NodeId>,
+    is_stopped: bool,
 }
 
 struct File {
@@ -74,9 +81,11 @@ impl Files {
             next.is_early = false;
         }
         let mut next = opened.next.filter(|_| self.streak > CONVINCING_STREAK);
+        let mut ahead_bytes = 0;
         for _ in 0..AHEAD_FILES {
             let Some((node, file)) = next.and_then(|node| Some((node, self.get(node)?))) else { return };
-            next = file.next;
+            ahead_bytes += file.size_bytes;
+            next = file.next.filter(|_| ahead_bytes < AHEAD_BYTES);
             if file.progress == Progress::Listed {
                 file.progress = Progress::Wanted;
                 self.wanted.push_back(node);
@@ -115,8 +124,15 @@ impl Preload {
         files.young.remove(&node).or_else(|| files.old.remove(&node))
     }
 
-    pub(crate) fn has_work(&self) -> bool {
-        !self.files.lock().wanted.is_empty()
+    /// Whether [`run_ahead`] is taking a processor now.
+    pub(crate) fn is_running_ahead(&self) -> bool {
+        self.is_running_ahead.load(Ordering::Relaxed)
+    }
+
+    /// Makes [`run_ahead`] return.
+    pub(crate) fn stop(&self) {
+        self.files.lock().is_stopped = true;
+        self.wanted.notify_all();
     }
 }
 
@@ -125,20 +141,30 @@ pub(crate) fn before_reading(shared: &Shared, node: NodeId, scratch: &mut Reply)
     let mut files = shared.preload.files.lock();
     let Some(file) = shared.preload.take(&mut files, node) else { return };
     files.follow(&file);
+    if !files.wanted.is_empty() {
+        shared.preload.wanted.notify_one();
+    }
     if file.progress != Progress::Stored && (files.streak > CONVINCING_STREAK || file.size_bytes <= UNASKED_BYTES_MAX) {
         store(shared, files, node, file.size_bytes, scratch);
     }
 }
 
-/// Stores the next file that is expected to be read.
-pub(crate) fn do_next(shared: &Shared, scratch: &mut Reply) {
-    let mut files = shared.preload.files.lock();
-    if let Some(node) = files.wanted.pop_front()
-        && let Some(file) = files.get(node).filter(|file| file.progress == Progress::Wanted)
-    {
-        file.progress = Progress::Stored;
-        let size_bytes = file.size_bytes;
-        store(shared, files, node, size_bytes, scratch);
+/// Stores the files that are expected to be read, until [`Preload::stop`].
+pub(crate) fn run_ahead(shared: &Shared) {
+    let (preload, mut scratch) = (&shared.preload, Reply::with_capacity(MESSAGE_BYTES_MAX));
+    loop {
+        let mut files = preload.files.lock();
+        preload.wanted.wait_while(&mut files, |files| {
+            preload.is_running_ahead.store(!files.wanted.is_empty(), Ordering::Relaxed);
+            files.wanted.is_empty() && !files.is_stopped
+        });
+        let Some(node) = files.wanted.pop_front().filter(|_| !files.is_stopped) else { return };
+        if let Some(file) = files.get(node).filter(|file| file.progress == Progress::Wanted) {
+            file.progress = Progress::Stored;
+            let size_bytes = file.size_bytes;
+            // A panic has been reported, and a read of the file will meet it again.
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| store(shared, files, node, size_bytes, &mut scratch)));
+        }
     }
 }
 
