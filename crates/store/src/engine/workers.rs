@@ -9,6 +9,7 @@ use super::pace::{Activity, Pace, Watch};
 use super::{Effort, Engine};
 use crate::bell::Bell;
 use crate::error::Result;
+use crate::tree::Edge;
 
 /// With the time that a commit takes, this makes everything durable within a second.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
@@ -112,7 +113,10 @@ impl Engine {
     /// are sealed before anything is merged.
     fn adopt_clones(&self) -> Result<()> {
         let state = self.state.read();
-        let is_large = |target: &crate::tree::Edge| target.node.height > 0 && target.node.summary.urgency > 0;
+        let is_large = |target: &Edge| match target.node.height {
+            0 => target.node.summary.backlog_bytes >= self.shape.leaf_bytes / 8,
+            _ => target.node.summary.urgency > 0,
+        };
         let frozen = state.version.frozen.iter().filter_map(|frozen| LazyLock::get(&frozen.table));
         let waits = frozen.chain([&state.active]).any(|table| table.targets().any(is_large));
         drop(state);
