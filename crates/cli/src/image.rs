@@ -1,7 +1,8 @@
 //! Making and opening the file or block device that holds a volume.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::thread;
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 use pandofs_volume::{Error, Options, StoreError, Volume};
 
 use crate::failure::{About, Failure, Result};
-use crate::mount_table;
+use crate::mount_table::{self, MountEntry};
 use crate::output::shown;
 use crate::size::Size;
 
@@ -28,6 +29,18 @@ pub(crate) fn is_same(one: &Path, other: &Path) -> bool {
     identity(one).is_some_and(|one| identity(other) == Some(one))
 }
 
+/// Where the image is being served. A name in the mount table can outlive both the server and the file, but the
+/// server's lock cannot.
+pub(crate) fn mount_of(image: &Path) -> Option<MountEntry> {
+    mount_table::of_image_name(image).filter(|_| !File::open(image).is_ok_and(|file| file.try_lock().is_ok()))
+}
+
+pub(crate) fn in_use(mount: &MountEntry) -> Failure {
+    let directory = shown(&mount.directory);
+    Failure::new(format!("is in use: it is mounted at {directory}"))
+        .advice(format!("work through that directory, or run `pandofs unmount {directory}`"))
+}
+
 pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
     require_image(&fs::metadata(image).about(shown(image))?).about(shown(image))?;
     once_released(image, || Volume::open(image, options.clone()))
@@ -42,6 +55,9 @@ pub(crate) fn create(image: &Path, size: Option<Size>, mut options: Options) -> 
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         metadata => Some(metadata.about(shown(image))?),
     };
+    if existing.is_none() && image.as_os_str().as_bytes().ends_with(b"/") {
+        return Err(Failure::new("ends in a slash").advice("name the image file itself").about(shown(image)));
+    }
     existing.iter().try_for_each(require_image).about(shown(image))?;
     let undo = |error: &Error| {
         // A file that is in use or holds data was made by a rival command. Through a symlink, the target was made.
@@ -66,11 +82,8 @@ fn once_released(image: &Path, attempt: impl Fn() -> pandofs_volume::Result<Volu
     loop {
         let outcome = attempt();
         if matches!(outcome, Err(Error::Store(StoreError::InUse))) {
-            if let Some(mount) = mount_table::of_image(image) {
-                let directory = shown(mount.directory);
-                return Err(Failure::new(format!("is in use: it is mounted at {directory}"))
-                    .advice(format!("work through that directory, or run `pandofs unmount {directory}`"))
-                    .about(shown(image)));
+            if let Some(mount) = mount_of(image) {
+                return Err(in_use(&mount).about(shown(image)));
             }
             if Instant::now() < deadline {
                 thread::sleep(Duration::from_millis(10));

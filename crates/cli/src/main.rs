@@ -14,6 +14,7 @@ mod place;
 mod progress;
 mod server;
 mod size;
+mod standard_streams;
 mod system_helpers;
 
 use std::process::ExitCode;

@@ -6,6 +6,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, StatxFlags};
+use rustix::io::Errno;
+
+use crate::failure::{Failure, Result};
+use crate::output::shown;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct MountEntry {
@@ -19,6 +23,19 @@ pub(crate) struct MountEntry {
 }
 
 impl MountEntry {
+    /// The directory, unless it now leads to something else.
+    pub(crate) fn into_way_in(self) -> Result<PathBuf> {
+        if self.is_covered() {
+            let cause = format!("is mounted at {}, but another mount covers that", shown(self.directory));
+            return Err(Failure::new(cause).advice("unmount the other one first"));
+        }
+        Ok(self.directory)
+    }
+
+    fn is_covered(&self) -> bool {
+        device_of(&self.directory).map_or_else(|errno| errno == Errno::NOENT, |device| device != self.device)
+    }
+
     /// A mount of the same volume that is there now.
     pub(crate) fn survivor(&self) -> Option<Self> {
         // The device number alone would not do: the kernel gives it to the next mount of anything.
@@ -45,9 +62,11 @@ pub(crate) fn of_path(path: &Path) -> Option<MountEntry> {
     of_device(device_of(path).ok()?)
 }
 
-pub(crate) fn of_image(image: &Path) -> Option<MountEntry> {
-    let image = image.canonicalize().ok()?;
-    mounts().into_iter().find(|mount| mount.image == image)
+/// The mount that was made from the file of this name, even if its server has died or the file has been replaced.
+pub(crate) fn of_image_name(image: &Path) -> Option<MountEntry> {
+    let (image, mounts) = (image.canonicalize().ok()?, mounts());
+    let newest = mounts.iter().rfind(|mount| mount.image == image)?.device;
+    mounts.into_iter().filter(|mount| mount.device == newest).min_by_key(MountEntry::is_covered)
 }
 
 /// One line, as proc_pid_mountinfo(5) describes it.

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::common::*;
 
 const HISTORY: &str = "
@@ -20,14 +22,13 @@ fn age_replays_a_history_and_writes_figures_and_a_plot() {
             --cold-command 'pandofs unmount mount && pandofs mount image mount'"
     );
     let report = shell_command(mount.outside(""), &script).json();
+    let cost = json!({ "seconds": "real", "reads": "integer", "read_bytes": "integer", "disk_seconds": "real" });
+    let samples = json!([{ "pulls": "integer", "aged": cost, "clean": cost }]);
+    assert_form(&report, &json!({ "repository": "string", "directory": "string", "cold": "bool", "samples": samples }));
     assert_eq!(report["cold"], true);
     let samples = report["samples"].as_array().unwrap();
     assert_eq!(samples.iter().map(|sample| &sample["pulls"]).collect::<Vec<_>>(), [1, 2, 4]);
     for cost in [&samples[2]["aged"], &samples[2]["clean"]] {
-        assert_eq!(
-            cost.as_object().unwrap().keys().collect::<Vec<_>>(),
-            ["disk_seconds", "read_bytes", "reads", "seconds"]
-        );
         assert!(cost["read_bytes"].as_u64().unwrap() >= 1_000_000, "{cost}");
     }
     let written: serde_json::Value = serde_json::from_slice(&fs::read(mount.outside("run.1.json")).unwrap()).unwrap();
@@ -40,10 +41,11 @@ fn age_replays_a_history_and_writes_figures_and_a_plot() {
 fn age_says_when_it_cannot_make_the_cache_cold() {
     let script = format!(
         "mkdir memory; mount -t tmpfs none memory; {HISTORY}
-        pandofs age --pulls 2 history memory/aging 2>&1; grep cold age.json; grep -o 'NOT cold' age.svg"
+        pandofs age --pulls 2 history memory/aging 2>&1; cat age.json; grep -o 'NOT cold' age.svg"
     );
     let Some(output) = isolated(&script) else { return };
     assert_mentions(&output, &["cannot make the caches cold", "PULLS", "\"cold\": false", "NOT cold"]);
+    assert_mentions(&output, &["\"reads\": null", "\"read_bytes\": null", "\"disk_seconds\": null"]);
 }
 
 #[test]

@@ -152,7 +152,9 @@ fn wrong_usage_has_status_two() {
     pandofs!("clone", "only-one").fails(2);
     pandofs!("frobnicate").fails(2);
     assert_mentions(&pandofs!("mkfs", "--size", "1,5G", new).fails(2), &["1,5G", "1.5GiB"]);
-    for (option, part) in [("ro,fast", "-o fast: unknown"), ("compress=gzip", "zstd"), ("cache=much", "512M")] {
+    let cases =
+        [("ro, fast", "-o fast: unknown"), ("compress=gzip", "zstd"), ("cache=much", "512M"), ("log", "log=FILE")];
+    for (option, part) in cases {
         assert_mentions(&pandofs!("mount", "--create", "-o", option, new, image.outside("mount")).fails(2), &[part]);
     }
     assert!(!new.exists());
@@ -174,4 +176,105 @@ fn a_user_without_fusermount_is_told_so() {
     let Some(output) = isolated(&script) else { return };
     assert_mentions(&output, &["fusermount3", "fuse3"]);
     assert!(output.ends_with("status 1\nbin\ndevice\n"), "{output}");
+}
+
+/// Runs each command, which must end with its status and a message that holds its text.
+#[track_caller]
+fn assert_refusals(directory: impl AsRef<std::path::Path>, cases: &[(&str, i32, &str)]) {
+    for (command, status, text) in cases {
+        assert_mentions(&shell_command(&directory, &format!("pandofs {command}")).fails(*status), &[text]);
+    }
+}
+
+#[test]
+fn every_command_that_makes_a_tree_explains_a_name_that_will_not_do() {
+    let image = Image::new();
+    let script = "
+        mkdir -p source/d; touch source/file; pandofs import source image:/a
+        pandofs clone --read-only image:/a/file image:/one; pandofs send image:/one > stream";
+    shell(image.outside(""), script);
+    let (missing, root) = ("image:/no/b: its directory does not exist", "image:/: is the root of the volume");
+    assert_refusals(
+        image.outside(""),
+        &[
+            ("clone image:/a image:/no/b", 1, missing),
+            ("import source image:/no/b", 1, missing),
+            ("receive image:/no/b < stream", 1, missing),
+            ("clone image:/a image:/one", 1, "--replace to discard"),
+            ("import source image:/a", 1, "--replace to discard"),
+            ("receive image:/a < stream", 1, "--replace to discard"),
+            ("clone image:/one image:/a/", 1, "own name, such as image:/a/one, or"),
+            ("clone --replace image:/one image:/", 1, root),
+            ("clone --replace --read-only image:/a image:/", 1, root),
+            ("receive image:/ < stream", 1, root),
+            ("clone source image:/b", 1, "`pandofs import`"),
+            ("clone image:/a b", 1, "`pandofs export`"),
+            ("clone -r image:/a image:/b", 2, "unexpected argument"),
+        ],
+    );
+    assert_eq!(shell(image.outside(""), "pandofs export image:/ - | tar -t"), "./\na/\na/d/\na/file\none\n");
+}
+
+#[test]
+fn a_rollback_says_when_a_file_is_in_the_way_of_a_snapshot() {
+    let Some(mount) = Mounted::new() else { return };
+    let script = "
+        mkdir tree; touch tree/name; pandofs clone --read-only tree tree/old
+        rm tree/name; mkdir tree/name; pandofs clone --read-only tree tree/name/kept";
+    shell(&mount.directory, script);
+    let before = fingerprint(&mount.directory);
+    assert_refusals(&mount.directory, &[("clone --replace tree/old tree", 1, "move that snapshot")]);
+    assert_eq!(fingerprint(&mount.directory), before);
+}
+
+#[test]
+fn an_image_and_a_path_inside_it_are_not_taken_for_each_other() {
+    let image = Image::new();
+    assert_refusals(
+        image.outside(""),
+        &[
+            ("check image:/a", 2, "name only the image, image"),
+            ("mount --create image:/a mount", 2, "name only the image, image"),
+            ("mkfs image:/a", 2, "name only the image, image"),
+            ("mkfs new/", 1, "new/: ends in a slash"),
+            ("list image:a", 1, "write image:/a"),
+            ("import image:/ image:/a", 2, "`pandofs clone`"),
+            ("export image:/ image:/a", 2, "`pandofs clone`"),
+            ("unmount image", 1, "image: is not the image of any mount"),
+        ],
+    );
+    assert_eq!(shell(image.outside(""), "ls"), "image\n");
+}
+
+#[test]
+fn refusals_on_a_mount_name_the_path_once_and_as_it_was_typed() {
+    let Some(mount) = Mounted::new() else { return };
+    let here = mount.outside("");
+    assert_refusals(
+        &here,
+        &[
+            ("clone mount image:/a", 1, "pandofs: image: is in use: it is mounted at"),
+            ("mount --create second mount", 1, "/image is mounted there"),
+        ],
+    );
+    assert!(!mount.outside("second").exists());
+    mount.end_server(rustix::process::Signal::KILL);
+    assert_refusals(&here, &[("info mount", 1, "pandofs: mount: the server of this mount is gone")]);
+}
+
+#[test]
+fn what_a_user_may_not_do_is_explained() {
+    let script = format!(
+        "pandofs mount --create -o allow_other image mount; mkdir -m 700 private; chown 65534 private
+        for command in 'mount -o suid image private' 'list mount' 'unmount mount'; do
+            {AS_USER} pandofs $command 2>&1 || echo status $?
+        done
+        setpriv --bounding-set -all pandofs mkfs private/image 2>&1 || echo status $?
+        pandofs unmount mount"
+    );
+    let Some(output) = isolated(&script) else { return };
+    let parts =
+        ["-o suid: only root", "pandofs: mount: not permitted", "who mounted it may unmount", "run as its owner"];
+    assert_mentions(&output, &parts);
+    assert_eq!(output.matches("status 1\n").count(), 4, "{output}");
 }

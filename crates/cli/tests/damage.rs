@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::common::*;
 
@@ -26,10 +26,6 @@ fn damaged_volume(damage_bytes: usize) -> Option<Mounted> {
     Some(mount)
 }
 
-fn report(mut command: std::process::Command, status: i32) -> Value {
-    serde_json::from_slice(&command.arg("--json").exits(status).stdout).unwrap()
-}
-
 fn paths(problems: &Value) -> Vec<&str> {
     let mut paths: Vec<_> = problems.as_array().unwrap().iter().filter_map(|it| it["path"].as_str()).collect();
     paths.dedup();
@@ -43,7 +39,7 @@ fn one_bad_block_is_found_by_check_and_mended_by_scrub() {
     assert_mentions(&pandofs!("check", mount.image).fails(1), &["no data is lost", "pandofs scrub"]);
     assert!(fs::read(&mount.image).unwrap() == before);
     mount.mount();
-    let scrubbed = report(pandofs!("scrub", mount.directory), 0);
+    let scrubbed = pandofs!("scrub", "--json", mount.directory).json_with_status(0);
     assert_eq!((&scrubbed["mended"], &scrubbed["clean"]), (&1.into(), &true.into()));
     assert!(fs::read(mount.path("b")).unwrap() == random_bytes(1, FILE_BYTES));
     mount.check();
@@ -62,10 +58,15 @@ fn fsck_has_the_statuses_that_its_caller_expects() {
 #[test]
 fn wide_damage_is_named_and_the_rest_stays_usable() {
     let Some(mount) = damaged_volume(256 << 10) else { return };
-    assert_eq!(paths(&report(pandofs!("check", mount.image), 1)["problems"]), ["/b"]);
+    let checked = pandofs!("check", "--json", mount.image).json_with_status(1);
+    assert_eq!((&checked["clean"], paths(&checked["problems"])), (&json!(false), vec!["/b"]));
+    for problem in checked["problems"].as_array().unwrap() {
+        let path = if problem["path"].is_null() { Value::Null } else { json!("string") };
+        assert_form(problem, &json!({ "path": path, "what": "string" }));
+    }
     assert!(String::from_utf8(pandofs!("check", mount.image).exits(1).stdout).unwrap().contains("/b: "));
     mount.mount();
-    assert_eq!(paths(&report(pandofs!("scrub", mount.directory), 1)["problems"]), ["/b"]);
+    assert_eq!(paths(&pandofs!("scrub", "--json", mount.directory).json_with_status(1)["problems"]), ["/b"]);
     assert_eq!(fs::read(mount.path("b")).unwrap_err().raw_os_error(), Some(rustix::io::Errno::IO.raw_os_error()));
     assert!(fs::read(mount.path("c")).unwrap() == random_bytes(2, FILE_BYTES));
     fs::remove_file(mount.path("b")).unwrap();
@@ -78,7 +79,11 @@ fn salvage_copies_what_is_readable_and_lists_the_rest() {
     let Some(mount) = damaged_volume(256 << 10) else { return };
     let (before, new) = (fs::read(&mount.image).unwrap(), mount.outside("new"));
     assert_mentions(&pandofs!("salvage", "--force", mount.image, mount.image).fails(1), &["itself"]);
-    assert_eq!(paths(&report(pandofs!("salvage", mount.image, new), 1)["lost"]), ["/b"]);
+    let salvaged = pandofs!("salvage", "--json", mount.image, new).json_with_status(1);
+    let lost = json!([{ "path": "string", "what": "string" }]);
+    let expected = json!({ "files": "integer", "directories": "integer", "copied_bytes": "integer", "lost": lost });
+    assert_form(&salvaged, &expected);
+    assert_eq!(paths(&salvaged["lost"]), ["/b"]);
     assert_mentions(&pandofs!("salvage", mount.image, new).fails(1), &["new: ", "--force"]);
     assert!(fs::read(&mount.image).unwrap() == before);
     fs::rename(new, &mount.image).unwrap();
@@ -99,7 +104,7 @@ fn salvage_reads_an_image_that_is_cut_short() {
     image.set_len(6 * FILE_BYTES as u64).unwrap();
     assert_mentions(&pandofs!("check", mount.image).fails(1), &["salvage"]);
     let new = mount.outside("new");
-    assert_ne!(report(pandofs!("salvage", mount.image, new), 1)["lost"], Value::Array(Vec::new()));
+    assert_ne!(pandofs!("salvage", "--json", mount.image, new).json_with_status(1)["lost"], Value::Array(Vec::new()));
     fs::rename(new, &mount.image).unwrap();
     mount.mount();
     // A file whose attributes were in the part that is gone comes back under a name that says so.

@@ -19,6 +19,32 @@ fn create_makes_what_is_missing_and_keeps_what_is_there() {
 }
 
 #[test]
+fn an_image_can_be_named_in_any_way_that_leads_to_it() {
+    let script = r#"
+        pandofs mkfs --size 100m 'a b:c'; ln -s 'a b:c' link; mkdir mount
+        for name in 'a b:c' link ./link/ link: 'a b:c:/'; do
+            for command in check scrub info ls 'sync --reclaim'; do pandofs $command "$name" > /dev/null; done
+            pandofs salvage --force "$name" copy > /dev/null
+            pandofs mount "$name" mount; pandofs grow "$name" 200M; pandofs info "$name" | grep -c 'served by'
+            pandofs unmount "$name"
+        done"#;
+    let Some(output) = isolated(script) else { return };
+    assert_eq!(output, "1\n".repeat(5));
+}
+
+#[test]
+fn naming_an_image_never_leads_to_another_volume() {
+    let script = "
+        pandofs mount --create one first; pandofs mount --create two second; mount --bind second first
+        pandofs info one 2>&1 || pandofs unmount one 2>&1 || umount first
+        mv two moved; pandofs mkfs two; pandofs info two | grep State
+        pandofs unmount first; pandofs unmount second";
+    let Some(output) = isolated(script) else { return };
+    assert_eq!(output.matches("another mount covers that").count(), 2, "{output}");
+    assert!(output.ends_with(" not mounted\n"), "{output}");
+}
+
+#[test]
 fn the_image_is_released_when_unmount_returns() {
     let Some(mount) = Mounted::new() else { return };
     for round in 0..10 {
@@ -60,6 +86,7 @@ fn unmount_clears_a_dead_mount() {
     for mut command in [pandofs!("info", mount.directory), pandofs!("mount", mount.image, mount.directory)] {
         assert_mentions(&command.fails(1), &["pandofs unmount"]);
     }
+    pandofs!("check", mount.image).succeeds();
     pandofs!("unmount", mount.directory).succeeds();
     assert!(!mount.is_mounted());
     mount.mount();

@@ -10,10 +10,9 @@ fn page(name: &str) -> String {
 
 /// All the `console` blocks of the page form one session. Lines that start with `$` are typed, and the others must be
 /// what they print.
-#[test]
-fn the_examples_of_clones_and_snapshots_work() {
+fn replay(name: &str) {
     let Some(mount) = Mounted::prepared(&[], &[]) else { return };
-    let page = page("clones.md");
+    let page = page(name);
     let blocks = page.split("```console\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let transcript: String = blocks.collect();
     let mut script =
@@ -24,6 +23,16 @@ fn the_examples_of_clones_and_snapshots_work() {
     let mut session = shell_command(mount.outside(""), &script);
     session.env("START", mount.outside("")).env("LC_ALL", "C").env("GIT_CONFIG_GLOBAL", "/dev/null");
     assert_eq!(session.succeeds(), transcript);
+}
+
+#[test]
+fn the_examples_of_a_first_session_work() {
+    replay("start.md");
+}
+
+#[test]
+fn the_examples_of_clones_and_snapshots_work() {
+    replay("clones.md");
 }
 
 #[test]

@@ -1,26 +1,15 @@
-//! What the reporting commands say. Scripts depend on the JSON forms, so each is pinned here.
+//! What the reporting commands say. Their JSON forms are pinned here, or beside the tests of the command.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixListener;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::common::*;
-
-/// A value with each scalar replaced by the name of its type, and each array by its first element.
-fn form(value: &Value) -> Value {
-    match value {
-        Value::Null => Value::Null,
-        Value::Bool(_) => "bool".into(),
-        Value::Number(number) => if number.is_f64() { "real" } else { "integer" }.into(),
-        Value::String(_) => "string".into(),
-        Value::Array(elements) => elements.iter().take(1).map(form).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), form(value))).collect(),
-    }
-}
 
 #[test]
 fn info_describes_a_volume_mounted_or_not() {
@@ -36,7 +25,7 @@ fn info_describes_a_volume_mounted_or_not() {
             "height": "integer", "nodes": "integer", "leaves": "integer", "runs": "integer", "max_layers": "integer",
         },
     });
-    assert_eq!(form(&mounted), expected);
+    assert_form(&mounted, &expected);
     assert_eq!((&mounted["compression"], &mounted["format_version"]), (&json!("zstd"), &json!(1)));
     assert_eq!(mounted["image"], json!(mount.image));
     assert!((1400 << 20..=1536 << 20).contains(&mounted["space"]["total_bytes"].as_u64().unwrap()));
@@ -63,7 +52,7 @@ fn list_gives_paths_that_commands_accept() {
         "path": "string", "origin": "string", "read_only": "bool", "created_unix_seconds": "integer",
         "age_seconds": "integer",
     });
-    assert_eq!(form(&listing), json!({ "clones": [row] }));
+    assert_form(&listing, &json!({ "clones": [row] }));
     let snapshot = json!([mount.path("daily/monday"), mount.path("b"), true]);
     assert_eq!(summary(listing), [json!([mount.path("b"), mount.path("a"), false]), snapshot.clone()]);
     assert_eq!(summary(pandofs!("list", "--json", mount.path("daily")).json()), [snapshot]);
@@ -94,7 +83,49 @@ fn diff_names_what_was_added_removed_and_changed() {
         { "change": "added", "path": "new\n\\xff", "kind": "file" },
         { "change": "changed", "path": "text", "kind": "file" },
     ]});
-    assert_eq!(serde_json::from_slice::<Value>(&diff(&["--json", "--brief"])).unwrap(), expected);
+    assert_eq!(pandofs!("diff", "--json", "--brief", mount.path("a"), mount.path("b")).json_with_status(1), expected);
+}
+
+#[test]
+fn diff_has_a_word_for_every_kind_of_file() {
+    let Some(mount) = Mounted::new() else { return };
+    shell(&mount.directory, "mkdir a b b/1; touch b/2; ln -s 2 b/3; mkfifo b/4");
+    UnixListener::bind(mount.path("b/5")).unwrap();
+    let mut kinds = vec!["directory", "file", "symlink", "fifo", "socket"];
+    if is_root() {
+        shell(&mount.directory, "mknod b/6 c 1 3; mknod b/7 b 7 0");
+        kinds.extend(["character_device", "block_device"]);
+    }
+    let report = pandofs!("diff", "--json", mount.path("a"), mount.path("b")).json_with_status(1);
+    assert_form(&report, &json!({ "changes": [{ "change": "string", "path": "string", "kind": "string" }] }));
+    assert_eq!(report["changes"].as_array().unwrap().iter().map(|it| &it["kind"]).collect::<Vec<_>>(), kinds);
+}
+
+#[test]
+fn import_and_export_say_what_they_moved() {
+    let image = Image::new();
+    // What follows the end of an archive is worth a warning.
+    shell(image.outside(""), "mkdir source; echo text > source/file; tar -C source -cf one .; cat one one > two");
+    let imported = pandofs!("import", "--json", "--read-only", image.outside("two"), image.tree("tree")).json();
+    assert_form(
+        &imported,
+        &json!({ "entries": "integer", "data_bytes": "integer", "reused_layers": "integer", "warnings": ["string"] }),
+    );
+    assert_eq!((&imported["entries"], &imported["data_bytes"]), (&json!(2), &json!(5)));
+    assert_eq!(pandofs!("list", "--json", image.path).json()["clones"][0].get("origin"), Some(&Value::Null));
+    let exported = pandofs!("export", "--json", image.tree("tree"), image.outside("tree.tar")).json();
+    assert_eq!(exported, json!({ "entries": 2, "data_bytes": 5, "warnings": [] }));
+}
+
+#[test]
+fn export_lists_what_it_could_not_keep() {
+    let script = format!(
+        "mkdir source; touch source/file; pandofs mkfs image; pandofs import source image:/tree; chmod a+r image
+        {AS_USER} pandofs export --json image:/tree copy"
+    );
+    let Some(output) = isolated(&script) else { return };
+    let expected = json!({ "entries": "integer", "data_bytes": "integer", "warnings": ["string"] });
+    assert_form(&serde_json::from_str(&output).unwrap(), &expected);
 }
 
 #[test]
@@ -136,7 +167,7 @@ fn du_tells_what_removal_would_free() {
     });
     let mut row = total.clone();
     row["path"] = "string".into();
-    assert_eq!(form(&report), json!({ "paths": [row], "total": total }));
+    assert_form(&report, &json!({ "paths": [row], "total": total }));
     let mebibytes = |usage: &Value| ["apparent_bytes", "exclusive_bytes"].map(|key| usage[key].as_u64().unwrap() / MIB);
     assert!(matches!(mebibytes(&report["paths"][0]), [24, 0]), "{report}");
     assert!(matches!(mebibytes(&report["paths"][1]), [32, 7..=8]), "{report}");
@@ -162,7 +193,7 @@ fn stats_counts_requests_and_traffic() {
         "accepted_bytes": "integer", "write_amplification": "real", "merges": "integer", "backlog_bytes": "integer",
         "memory_bytes": "integer", "peak_memory_bytes": "integer",
     });
-    assert_eq!(form(&stats), expected);
+    assert_form(&stats, &expected);
     let mkdirs = |stats: &Value| {
         stats["requests"].as_array().unwrap().iter().find(|it| it["kind"] == "mkdir").map(|it| it["count"].clone())
     };
@@ -177,6 +208,9 @@ fn stats_counts_requests_and_traffic() {
     assert_eq!((counts.next(), counts.next()), (Some(Some(json!(7))), Some(None)));
     mount.unmount();
     assert_eq!(watcher.wait().unwrap().code(), Some(1));
+
+    pandofs!("mount", "-o", "ro", mount.image, mount.directory).succeeds();
+    assert_eq!(pandofs!("stats", "--json", mount.directory).json().get("write_amplification"), Some(&Value::Null));
 }
 
 #[test]
@@ -187,10 +221,10 @@ fn check_scrub_and_salvage_report_on_a_sound_volume() {
         "clean": "bool", "checked_bytes": "integer", "files": "integer", "directories": "integer",
         "mendable": "integer", "mended": "integer", "problems": [],
     });
-    assert_eq!(form(&pandofs!("scrub", "--json", mount.directory).json()), expected);
+    assert_form(&pandofs!("scrub", "--json", mount.directory).json(), &expected);
     mount.unmount();
     let checked = pandofs!("check", "--json", mount.image).json();
-    assert_eq!(form(&checked), expected);
+    assert_form(&checked, &expected);
     assert_eq!((&checked["clean"], &checked["files"]), (&json!(true), &json!(1)));
     let salvaged = pandofs!("salvage", "--json", mount.image, mount.outside("new")).json();
     assert_eq!(salvaged, json!({ "files": 1, "directories": checked["directories"], "copied_bytes": 5, "lost": [] }));

@@ -77,7 +77,10 @@ fn soak_a_volume_takes_most_of_its_size_each_time_it_is_emptied() {
 
 fn fill_repeatedly(rounds: u32) {
     let Some(mount) = Mounted::with(&["--size", "1G"], &[]) else { return };
-    shell(&mount.directory, "mkdir a; head -c 1M /dev/urandom > a/file; pandofs clone a b; pandofs clone -r a c");
+    shell(
+        &mount.directory,
+        "mkdir a; head -c 1M /dev/urandom > a/file; pandofs clone a b; pandofs clone --read-only a c",
+    );
     for round in 0..rounds {
         let accepted_bytes: u64 = fill(&mount.path("data")).iter().sum();
         let percent = accepted_bytes as f64 * 100.0 / (1024 * MIB) as f64;
@@ -92,7 +95,7 @@ fn fill_repeatedly(rounds: u32) {
 fn a_full_host_is_a_full_volume() {
     let script = r#"
         mkdir host; mount -t tmpfs -o size=96M none host; head -c 128M /dev/urandom > source
-        pandofs mount --create host/image mount; echo text > mount/small; pandofs clone -r mount/small mount/snapshot
+        pandofs mount --create host/image mount; echo text > mount/small; pandofs clone --read-only mount/small mount/snapshot
         head -c 16M /dev/zero > host/neighbour
         dd if=source of=mount/file bs=128k 2> report || grep -o 'No space left' report
         accepted=$(awk '/copied/ { print $1 }' report); test "$accepted" -gt $((32 << 20))

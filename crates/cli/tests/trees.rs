@@ -150,7 +150,10 @@ fn rm_removes_nothing_unless_it_can_remove_all() {
     for dots in [".", "./", "../a/.", ".."] {
         assert_mentions(&pandofs!("rm", dots).current_dir(mount.path("a")).fails(1), &["never removed"]);
     }
-    assert_eq!(shell(&mount.directory, "ls; pandofs rm -rf a missing missing/below; ls"), "a\nb\nb\n");
+    assert_eq!(
+        shell(&mount.directory, "ls; touch b/file; pandofs rm -rf a missing missing/below b/file/below; ls"),
+        "a\nb\nb\n"
+    );
 }
 
 #[test]

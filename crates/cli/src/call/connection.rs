@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, Scope};
 
@@ -118,7 +118,9 @@ impl Connection {
     /// A control socket. For an image, a thread of this process stands in for the server.
     fn open<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> Result<UnixStream> {
         match &self.route {
-            Route::Mount(directory) => pandofs_fuse::connect(directory).map_err(mount_failure),
+            Route::Mount(directory) => {
+                pandofs_fuse::connect(directory).map_err(|error| mount_failure(error, directory))
+            }
             Route::Image(volume) => {
                 let (ours, theirs) = UnixStream::pair()?;
                 scope.spawn(move || operation::serve(wire::receive_request(theirs)?, volume, None));
@@ -128,10 +130,11 @@ impl Connection {
     }
 }
 
-fn mount_failure(error: pandofs_fuse::Error) -> Failure {
+/// Leaves out the directory, since the failure will name the path that the user typed.
+fn mount_failure(error: pandofs_fuse::Error, directory: &Path) -> Failure {
     match error {
         pandofs_fuse::Error::NotMounted(_) => place::not_mounted(),
-        error => error.into(),
+        error => Failure::from(error).without_mention_of(directory.display()),
     }
 }
 

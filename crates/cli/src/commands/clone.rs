@@ -1,12 +1,14 @@
 //! `pandofs clone`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Access, CloneOptions, Error};
+use pandofs_volume::{Access, CloneOptions, Error, Kind};
 use serde::{Deserialize, Serialize};
 
+use super::destination;
 use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
+use crate::output::shown;
 use crate::place::{Address, Place};
 
 const EXAMPLES: &str = "\
@@ -24,7 +26,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
     /// Make a snapshot, which nothing can change
-    #[arg(short, long)]
+    #[arg(long)]
     read_only: bool,
     /// If DST exists, swap it out atomically
     #[arg(long)]
@@ -40,7 +42,11 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let source = Place::original(&arguments.source)?;
     let destination = Place::entry(&arguments.destination)?;
-    source.require_same_volume(&destination)?;
+    source.require_same_volume(&destination).map_err(|failure| match (source.image(), destination.image()) {
+        (None, Some(_)) => failure.advice("give a path inside one or IMAGE:/path, or copy it in with `pandofs import`"),
+        (Some(_), None) => failure.advice("give a path inside one or IMAGE:/path, or copy out with `pandofs export`"),
+        _ => failure,
+    })?;
     let connection = source.connect(Access::Write)?;
     let Arguments { read_only, replace, .. } = arguments;
     connection.call(&CloneTree { source: source.address(), destination: destination.address(), read_only, replace })?;
@@ -60,13 +66,25 @@ impl Operation for CloneTree {
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
-        let (source, destination) = (context.path(&self.source)?, context.path(&self.destination)?);
+        let source = context.path(&self.source)?;
         context.volume.metadata(&source).about(&self.source)?;
+        let locate = if self.read_only && self.replace { destination::of_snapshot } else { destination::path };
+        let destination = locate(context, &self.destination)?;
         context.drain()?;
         let options = CloneOptions { read_only: self.read_only, replace: self.replace };
-        let cloned = context.volume.clone_tree(source, destination, options).map_err(|error| match error {
-            Error::Exists => Failure::from(error).advice("choose a new name, or pass --replace to swap it out"),
-            Error::NotFound => Failure::new("its directory does not exist").advice("make that directory first"),
+        let is_directory = |path| context.volume.metadata(path).is_ok_and(|found| found.kind == Kind::Directory);
+        let cloned = context.volume.clone_tree(&source, &destination, options).map_err(|error| match error {
+            // Someone who expects what `cp` does must not be led to replace the whole directory.
+            Error::Exists if is_directory(&destination) => {
+                let name = shown(source.file_name().unwrap_or("copy".as_ref()));
+                let inside = Path::new(&self.destination.to_string()).join(name);
+                Failure::from(error).advice(format!(
+                    "give the clone's own name, such as {}, or pass --replace to discard all that is there",
+                    inside.display()
+                ))
+            }
+            Error::Exists => destination::taken(),
+            Error::NotDirectory if destination.parent().is_none() => destination::root("a file cannot replace"),
             error => error.into(),
         });
         cloned.and_then(|stale| context.commit(stale)).about(&self.destination)

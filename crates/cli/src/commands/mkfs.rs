@@ -7,6 +7,7 @@ use pandofs_volume::{Compression, Options};
 use crate::failure::{About, Result};
 use crate::image;
 use crate::output::shown;
+use crate::place::image_path;
 use crate::server::parse_compression;
 use crate::size::Size;
 
@@ -32,6 +33,7 @@ pub(crate) struct Arguments {
     #[arg(short, long)]
     force: bool,
     /// A file, which need not exist, or a block device
+    #[arg(value_parser = image_path::argument())]
     image: PathBuf,
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod audit;
 mod backups;
 mod clone;
 mod completions;
+mod destination;
 mod diff;
 mod du;
 mod grow;
@@ -69,6 +70,7 @@ pub(crate) enum CommandLine {
     Sync(sync::Arguments),
     Clone(clone::Arguments),
     Rm(rm::Arguments),
+    #[command(alias = "ls")]
     List(list::Arguments),
     Diff(diff::Arguments),
     Du(du::Arguments),

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::place::image_path;
 use crate::server::{MountOptions, Plan};
 use crate::size::Size;
 
@@ -44,6 +45,7 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_delimiter = ',')]
     options: Vec<String>,
     /// The file or block device that holds the volume
+    #[arg(value_parser = image_path::argument())]
     image: PathBuf,
     /// Where to mount it
     #[arg(value_name = "DIR")]
@@ -54,6 +56,11 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let Arguments { create, size, foreground, cache, image, directory, .. } = arguments;
     let mut options = MountOptions { cache, ..MountOptions::default() };
     arguments.options.iter().try_for_each(|option| options.apply(option))?;
+    // fusermount3 would leave them out and mount all the same.
+    if (options.suid || options.dev) && !rustix::process::geteuid().is_root() {
+        let option = if options.suid { "-o suid" } else { "-o dev" };
+        return Err(Failure::new("only root may use it").advice("leave the option out").about(option));
+    }
     let plan = Plan { image, directory, options, create, size };
     if foreground { plan.serve_in_foreground() } else { plan.serve_in_background() }
 }

@@ -1,5 +1,6 @@
 //! `pandofs rm`.
 
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -28,7 +29,7 @@ pub(crate) struct Arguments {
     #[arg(short, long)]
     force: bool,
     /// Accepted for those used to rm(1); removal is always recursive
-    #[arg(short = 'r', short_alias = 'R', hide = true)]
+    #[arg(short, long, short_alias = 'R', hide = true)]
     recursive: bool,
     /// Files or directories, all in one volume; a symlink is removed, not followed
     #[arg(value_name = "PATH", required = true)]
@@ -40,7 +41,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     for path in &arguments.paths {
         refuse_dots(path)?;
         match Place::entry(path) {
-            Err(_) if arguments.force && matches!(path.try_exists(), Ok(false)) => {}
+            Err(_) if arguments.force && is_missing(path) => {}
             place => places.push(place?),
         }
     }
@@ -49,6 +50,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let connection = first.connect(Access::Write)?;
     connection.call(&Remove { trees, skip_missing: arguments.force })?;
     connection.close()
+}
+
+fn is_missing(path: &Path) -> bool {
+    path.metadata().is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
 }
 
 /// As rm(1) does, because a pattern such as `.*` can match them.
@@ -76,7 +81,7 @@ impl Operation for Remove {
         for address in &self.trees {
             let path = context.path(address)?;
             match context.volume.metadata(&path) {
-                Err(Error::NotFound) if self.skip_missing => {}
+                Err(Error::NotFound | Error::NotDirectory) if self.skip_missing => {}
                 found => trees.push((found.and(Ok(path)).about(address)?, address)),
             }
         }

@@ -32,8 +32,8 @@ pub(crate) struct Arguments {
     /// Report again and again, until interrupted
     #[arg(short, long)]
     watch: bool,
-    /// The time between reports
-    #[arg(long, value_name = "SECONDS", default_value = "1", requires = "watch", value_parser = parse_interval)]
+    /// The time between reports, in seconds or with a unit: ms, s or min
+    #[arg(long, value_name = "TIME", default_value = "1", requires = "watch", value_parser = parse_interval)]
     interval: Duration,
     /// Print JSON, one report to a line
     #[arg(long)]
@@ -44,9 +44,17 @@ pub(crate) struct Arguments {
 }
 
 fn parse_interval(text: &str) -> std::result::Result<Duration, &'static str> {
-    let interval =
-        text.trim_end_matches('s').parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    interval.filter(|interval| !interval.is_zero()).ok_or("write a number of seconds above zero, such as 0.5")
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit_seconds = match unit {
+        "ms" => Some(0.001),
+        "" | "s" => Some(1.0),
+        "m" | "min" => Some(60.0),
+        _ => None,
+    };
+    let seconds = number.trim().parse::<f64>().ok().zip(unit_seconds).map(|(number, unit)| number * unit);
+    let interval = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    interval.filter(|interval| !interval.is_zero()).ok_or("write a time above zero, such as 2, 500ms or 1min")
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
@@ -220,4 +228,19 @@ impl Operation for Sample {
 fn status_bytes(status: &str, field: &str) -> Option<u64> {
     let kibibytes: u64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
     Some(kibibytes << 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_read_as_people_type_them() {
+        for (text, milliseconds) in [("2", 2000), ("0.5S", 500), ("250 ms", 250), ("1m", 60_000), ("2Min", 120_000)] {
+            assert_eq!(parse_interval(text), Ok(Duration::from_millis(milliseconds)), "{text}");
+        }
+        for text in ["", "0", "-1", "s", "1h", "inf", "1ss"] {
+            assert!(parse_interval(text).is_err(), "{text}");
+        }
+    }
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::Result;
-use crate::mount_table;
 use crate::place::Place;
 use crate::progress::Meter;
+use crate::{image, mount_table};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
     /// Also wait until freed space is back
     #[arg(long)]
     reclaim: bool,
-    /// Any directory or file of the volume
+    /// Any directory or file of a mount, or an image
     #[arg(value_name = "DIR")]
     directory: PathBuf,
 }
@@ -35,8 +35,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 }
 
 pub(crate) fn sync(directory: &Path, reclaim: bool) -> Result<()> {
-    // As with sync(1), a file stands for the file system that it is in.
-    let is_plain_file = directory.is_file() && mount_table::of_image(directory).is_none();
+    // As with sync(1), a file in a mount stands for that mount.
+    let is_plain_file =
+        directory.is_file() && mount_table::of_path(directory).is_some() && image::mount_of(directory).is_none();
     let place = if is_plain_file { Place::followed(directory) } else { Place::volume(directory) };
     let connection = place?.connect(Access::Write)?;
     connection.watch(&MakeDurable { reclaim }, &Meter::waiting(if reclaim { "Reclaiming" } else { "Syncing" }))?;

@@ -10,10 +10,11 @@ use pandofs_fuse::Error;
 
 use crate::call::wire;
 use crate::failure::{About, Failure, Result};
+use crate::mount_table::{self, MountEntry};
 use crate::output::{note, shown};
+use crate::place::image_path;
 use crate::progress::Meter;
 use crate::server::FAREWELL;
-use crate::{image, mount_table};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,8 +35,10 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { directory }: Arguments) -> Result<()> {
-    let mount = image::can_be_at(&directory).then(|| mount_table::of_image(&directory)).flatten();
-    unmount(&mount.map_or(directory, |mount| mount.directory))
+    let Some(image) = image_path::whole(&directory) else { return unmount(&directory) };
+    let not_mounted = || Failure::new("is not the image of any mount").advice(how_to_list_mounts());
+    let mount = mount_table::of_image_name(image).ok_or_else(not_mounted);
+    unmount(&mount.and_then(MountEntry::into_way_in).about(shown(&directory))?)
 }
 
 pub(crate) fn unmount(directory: &Path) -> Result<()> {
@@ -74,10 +77,17 @@ fn detach(directory: &Path) -> Result<()> {
     pandofs_fuse::unmount(directory).map_err(|error| match error {
         Error::NotMounted(_) => Failure::from(error).advice(match mount_table::of_path(directory) {
             Some(mount) => format!("name the mount point, {}", shown(mount.directory)),
-            None => format!("`findmnt -t {}` lists those that are", pandofs_fuse::FILE_SYSTEM_TYPE),
+            None => how_to_list_mounts(),
         }),
+        Error::Refused { .. } if !rustix::process::geteuid().is_root() => {
+            Failure::from(error).advice("only root and the user who mounted it may unmount it")
+        }
         error => error.into(),
     })
+}
+
+fn how_to_list_mounts() -> String {
+    format!("`findmnt -t {}` lists the mounts", pandofs_fuse::FILE_SYSTEM_TYPE)
 }
 
 fn not_durable(failure: Failure) -> Failure {

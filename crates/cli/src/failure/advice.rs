@@ -54,6 +54,9 @@ fn advice_for_store(error: &StoreError) -> Option<&'static str> {
 fn advice_for_system(kind: io::ErrorKind) -> Option<&'static str> {
     Some(match kind {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::IsADirectory => CHECK_THE_PATH,
+        io::ErrorKind::PermissionDenied if rustix::process::geteuid().is_root() => {
+            "run as its owner (without allow_other, a user's mount is closed even to root)"
+        }
         io::ErrorKind::PermissionDenied => "check its owner and mode, or run as root",
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "make room there and try again",
         io::ErrorKind::NotConnected => "if the mount's server has died, clear the mount with `pandofs unmount`",

@@ -46,8 +46,18 @@ impl Failure {
     }
 
     /// Names what failed, unless code that knew better already has.
-    pub(crate) fn about(mut self, subject: impl Display) -> Self {
-        self.subject.get_or_insert_with(|| subject.to_string());
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        match self.subject {
+            Some(_) => self,
+            None => Self { subject: Some(subject.to_string()), ..self.without_mention_of(subject) },
+        }
+    }
+
+    /// Drops a path from the start of the cause, where some libraries put it.
+    pub(crate) fn without_mention_of(mut self, path: impl Display) -> Self {
+        if let Some(rest) = self.cause().strip_prefix(&format!("{path}: ")) {
+            self.cause = Some(rest.to_owned());
+        }
         self
     }
 
@@ -67,13 +77,8 @@ impl Failure {
 
 impl Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let cause = self.cause();
-        // Some libraries begin their messages with the path themselves.
-        let is_named = |subject: &&String| cause.strip_prefix(*subject).is_some_and(|rest| rest.starts_with(": "));
-        if let Some(subject) = self.subject.as_ref().filter(|subject| !is_named(subject)) {
-            write!(formatter, "{subject}: ")?;
-        }
-        formatter.write_str(cause)?;
+        self.subject.iter().try_for_each(|subject| write!(formatter, "{subject}: "))?;
+        formatter.write_str(self.cause())?;
         self.advice.iter().try_for_each(|advice| write!(formatter, "; {advice}"))
     }
 }

@@ -1,7 +1,7 @@
 //! What a path on the command line refers to: something in a mount, or `IMAGE:/path`.
 
 mod address;
-mod image_path;
+pub(crate) mod image_path;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
@@ -65,12 +65,10 @@ impl Place {
 
     /// A volume, named by a directory in it or by its image. An image that is mounted is reached through the mount.
     pub(crate) fn volume(path: &Path) -> Result<Self> {
-        if !image::can_be_at(path) {
-            return Self::followed(path);
-        }
-        match mount_table::of_image(path) {
-            Some(mount) => Self::in_mount(path, &mount.directory),
-            None => Ok(Self::image_root(path)),
+        let Some(image) = image_path::whole(path) else { return Self::followed(path) };
+        match image::mount_of(image) {
+            Some(mount) => Self::in_mount(path, &mount.into_way_in().about(shown(path))?),
+            None => Ok(Self::image_root(image)),
         }
     }
 
@@ -146,6 +144,13 @@ impl Place {
         if self.shares_volume_with(other) {
             return Ok(());
         }
+        for place in [self, other] {
+            if let Home::Image(image) = &place.home
+                && let Some(mount) = image::mount_of(image)
+            {
+                return Err(image::in_use(&mount).about(shown(image)));
+            }
+        }
         Err(match [self, other].into_iter().find(|place| place.image().is_none()) {
             Some(outsider) => not_mounted().about(outsider),
             None => Failure::new(format!("is not in the same volume as {self}")).advice(advice).about(other),
@@ -208,10 +213,9 @@ fn hold(directory: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
     }
 }
 
-/// Explains a path that leads nowhere, which may be `IMAGE:/path` with the image misspelt.
+/// Explains a path that leads nowhere.
 fn unreachable_path(typed: &Path, failure: Failure) -> Failure {
-    let no_image = |image| Failure::new(format!("there is no image {}", shown(image))).advice("check the path");
-    image_path::intended_image(typed).map_or(failure, no_image).about(shown(typed))
+    image_path::mistake(typed).unwrap_or(failure).about(shown(typed))
 }
 
 pub(crate) fn not_mounted() -> Failure {

@@ -50,6 +50,7 @@ pub(crate) struct MountOptions {
 impl MountOptions {
     /// Applies one option. A later one overrides an earlier.
     pub(crate) fn apply(&mut self, option: &str) -> Result<()> {
+        let option = option.trim_start();
         let wrong = |cause: &str| Failure::usage(cause).about(format!("-o {option}"));
         match option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value))) {
             ("ro" | "rw", None) => self.read_only = option == "ro",
@@ -60,6 +61,7 @@ impl MountOptions {
             ("discard" | "nodiscard", None) => self.discard = option == "discard",
             ("compress", value) => self.compression = Some(parse_compression(value.unwrap_or("")).map_err(wrong)?),
             ("cache", value) => self.cache = Some(value.unwrap_or("").parse().map_err(|how: String| wrong(&how))?),
+            ("log", None | Some("")) => return Err(wrong("no file is named").advice("write log=FILE")),
             ("log", Some(file)) => self.log = Some(file.into()),
             ("errors", Some("remount-ro")) => {}
             ("errors", _) => {

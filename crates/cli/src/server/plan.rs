@@ -6,9 +6,9 @@ use std::{fs, io};
 use super::process::{self, Side};
 use super::{MountOptions, Serving, log};
 use crate::failure::{About, Failure, Result};
-use crate::image;
 use crate::output::shown;
 use crate::size::Size;
+use crate::{image, mount_table};
 
 /// What to mount, where and how.
 #[derive(Default)]
@@ -47,11 +47,7 @@ impl Plan {
             made.directories(&self.directory)?;
         }
         let directory = resolve(&self.directory)?;
-        if !directory.is_dir() {
-            return Err(Failure::new("is not a directory")
-                .advice("mount on a directory")
-                .about(shown(&self.directory)));
-        }
+        require_mount_point(&directory).about(shown(&self.directory))?;
         if self.create && fs::metadata(&self.image).map_or(true, |image| image.is_file() && image.len() == 0) {
             made.directories(self.image.parent().unwrap_or(Path::new("")))?;
             let is_new = fs::symlink_metadata(&self.image).is_err();
@@ -63,6 +59,19 @@ impl Plan {
         let serving = Serving::start(volume, &image, &directory, &self.options)?;
         made.keep();
         Ok(serving)
+    }
+}
+
+fn require_mount_point(directory: &Path) -> Result<()> {
+    if !directory.is_dir() {
+        return Err(Failure::new("is not a directory").advice("give the image first, and then a directory"));
+    }
+    match mount_table::of_path(directory) {
+        Some(mount) if mount.directory == directory && mount.root == Path::new("/") => {
+            Err(Failure::new(format!("is in use: {} is mounted there", shown(mount.image)))
+                .advice("choose another directory, or run `pandofs unmount` on this one"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,5 +1,7 @@
 //! `push`, `pull` and `bucket`, against a store that works.
 
+use serde_json::json;
+
 use super::server::{KEY, SECRET, Store};
 use super::*;
 
@@ -123,13 +125,20 @@ fn the_listing_has_a_fixed_form() {
     let Some(store) = Store::new() else { return };
     store.push(&image_of(100_000), "one").succeeds();
     let listing = store.bucket("list", "o").arg("--json").json();
-    let row = listing["snapshots"][0].as_object().unwrap();
-    let mut fields: Vec<_> = row.keys().collect();
-    fields.sort();
-    assert_eq!(fields, ["identity", "name", "pull_bytes", "pushed_unix_seconds", "size_bytes"]);
-    assert_eq!(row["size_bytes"], 100_080);
+    let row = json!({
+        "name": "string", "pushed_unix_seconds": "integer", "identity": "string", "size_bytes": "integer",
+        "pull_bytes": "integer",
+    });
+    assert_form(&listing, &json!({ "snapshots": [row] }));
+    assert_eq!(listing["snapshots"][0]["size_bytes"], 100_080);
     assert_mentions(&store.bucket("list", "").succeeds(), &["NAME", "one", "97.7 KiB"]);
-    assert_eq!(store.bucket("list", "x").arg("--json").json()["snapshots"], serde_json::json!([]));
+    assert_eq!(store.bucket("list", "x").arg("--json").json()["snapshots"], json!([]));
+
+    store.put("pandofs/snapshots/one.snapshot", b"garbage");
+    let row = json!({
+        "name": "string", "pushed_unix_seconds": "integer", "identity": null, "size_bytes": null, "pull_bytes": null,
+    });
+    assert_form(&store.bucket("list", "").arg("--json").json_with_status(1), &json!({ "snapshots": [row] }));
 }
 
 #[test]

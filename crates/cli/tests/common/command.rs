@@ -33,7 +33,15 @@ pub(crate) trait Run {
 
     #[track_caller]
     fn json(&mut self) -> serde_json::Value {
-        serde_json::from_str(&self.succeeds()).unwrap()
+        self.json_with_status(0)
+    }
+
+    /// Returns the report on standard output, which must be one object on one line.
+    #[track_caller]
+    fn json_with_status(&mut self, status: i32) -> serde_json::Value {
+        let text = String::from_utf8(self.exits(status).stdout).unwrap();
+        assert!(text.starts_with('{') && text.ends_with("}\n") && text.lines().count() == 1, "{text}");
+        serde_json::from_str(&text).unwrap()
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod command;
 mod fingerprint;
+mod json;
 mod namespace;
 mod volumes;
 
 pub(crate) use command::{PROGRAM, Run, pandofs, shell, shell_command};
 pub(crate) use fingerprint::fingerprint;
+pub(crate) use json::assert_form;
 pub(crate) use namespace::{AS_USER, isolated};
 pub(crate) use volumes::{Image, Mounted, can_mount};
 

@@ -1,8 +1,7 @@
 //! `pandofs export`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use pandofs_archive::{Compression, Error, Summary, Target};
@@ -10,13 +9,13 @@ use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::archive_failure;
+use super::{archive_failure, require_outside_images};
 use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::image;
 use crate::output::{note, output_failure, print_json, shown};
 use crate::place::{Address, Place};
 use crate::progress::Meter;
+use crate::{image, standard_streams};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,6 +61,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         let refusal = Failure::usage("it is the volume's own image").advice("choose another name");
         return Err(refusal.about(shown(&arguments.target)));
     }
+    require_outside_images(&arguments.target)?;
     let target = open(&arguments)?;
     let connection = tree.connect(Access::Read)?;
     let export = Export { tree: tree.address(), wants_total: io::stderr().is_terminal() };
@@ -123,16 +123,15 @@ fn compression_by_name(path: &Path, is_output: bool) -> Result<Option<Compressio
 }
 
 fn standard_output(compression: Option<Compression>, json: bool) -> Result<Target> {
-    let refusal = match compression {
-        None => Failure::usage("a directory cannot go to standard output").advice("name a new directory"),
-        _ if json => Failure::usage("the archive and the JSON cannot share standard output").advice("name a tar file"),
-        _ if io::stdout().is_terminal() => Failure::usage("standard output is a terminal").advice("redirect it"),
-        Some(compression) => {
-            let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-            return Ok(Target::open_tar(output, Path::new("standard output"), compression));
+    match compression {
+        None => Err(Failure::usage("a directory cannot go to standard output").advice("name a new directory")),
+        _ if json => {
+            Err(Failure::usage("the archive and the JSON cannot share standard output").advice("name a tar file"))
         }
-    };
-    Err(refusal)
+        Some(compression) => {
+            Ok(Target::open_tar(standard_streams::output()?, Path::new("standard output"), compression))
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,9 +1,6 @@
 //! `pandofs import`.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -12,12 +9,14 @@ use pandofs_volume::{Access, Caller, Error as VolumeError};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::archive_failure;
+use super::{archive_failure, require_outside_images};
 use crate::call::{Context, Operation};
-use crate::failure::{About, Failure, Result};
+use crate::commands::destination;
+use crate::failure::{About, Result};
 use crate::output::{note, print_json, shown};
 use crate::place::{Address, Place};
 use crate::progress::Meter;
+use crate::standard_streams;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,6 +53,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let source_name =
         if arguments.source == Path::new("-") { "standard input".into() } else { shown(&arguments.source) };
+    require_outside_images(&arguments.source)?;
     let source = open(&arguments.source, &source_name)?;
     let tree = Place::entry(&arguments.tree)?;
     let mut settings = pandofs_archive::Import::default();
@@ -86,10 +86,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 
 fn open(source: &Path, name: &str) -> Result<Source> {
     let opened = match source.as_os_str().as_bytes() {
-        b"-" if io::stdin().is_terminal() => {
-            return Err(Failure::usage("standard input is a terminal").advice("pipe an archive in, or name one"));
-        }
-        b"-" => Ok(Source::open_tar(File::from(io::stdin().as_fd().try_clone_to_owned()?), Path::new(name))),
+        b"-" => Ok(Source::open_tar(standard_streams::input()?, Path::new(name))),
         [b'o', b'c', b'i', b':', reference @ ..] => {
             let (layout, tag) = split_reference(reference);
             Source::image(layout, tag)
@@ -123,14 +120,12 @@ impl Operation for Import {
     type Report = Summary;
 
     fn run(self, context: &mut Context) -> Result<Summary> {
-        let path = context.path(&self.tree)?;
+        let path = destination::path(context, &self.tree)?;
         let received =
             self.settings.receive(&self.plan, &mut context.input, &mut context.output, context.volume, &path);
         let (summary, stale) = received
             .map_err(|error| match error {
-                Error::Volume { source: VolumeError::Exists, .. } => {
-                    Failure::from(error).advice("choose another name, or pass --replace")
-                }
+                Error::Volume { source: VolumeError::Exists, .. } => destination::taken(),
                 error => archive_failure(error, &self.source_name),
             })
             .about(&self.tree)?;

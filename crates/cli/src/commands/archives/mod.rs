@@ -4,11 +4,22 @@ pub(super) mod export;
 pub(super) mod import;
 
 use std::io;
+use std::path::Path;
 
 use pandofs_archive::Error;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Result};
 use crate::output::shown;
+use crate::place::image_path;
+
+/// The other side of an import or an export is an ordinary path.
+fn require_outside_images(path: &Path) -> Result<()> {
+    if image_path::parse(path).is_none() {
+        return Ok(());
+    }
+    let advice = "copy within a volume with `pandofs clone`, and between two with `pandofs send` and `pandofs receive`";
+    Err(Failure::usage("only TREE can have the form IMAGE:/path").advice(advice).about(shown(path)))
+}
 
 /// Names what the error is about. One from the volume or the stream is left for the caller to name.
 fn archive_failure(error: Error, archive_name: &str) -> Failure {

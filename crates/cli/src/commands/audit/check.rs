@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::verify;
-use crate::failure::{About, Failure, Result};
-use crate::mount_table;
-use crate::place::Place;
+use crate::failure::{About, Result};
+use crate::image;
+use crate::place::{Place, image_path};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,16 +23,16 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
     /// The file or block device that holds the volume
+    #[arg(value_parser = image_path::argument())]
     image: PathBuf,
 }
 
 pub(crate) fn run(Arguments { json, image }: Arguments) -> Result<()> {
     let place = Place::image_root(&image);
-    if image.is_dir() || mount_table::of_image(&image).is_some() {
-        let cause = if image.is_dir() { "is a directory, not an image" } else { "is in use: it is mounted" };
-        return Err(Failure::new(cause).advice("`pandofs scrub` checks a volume while it is mounted").about(place));
-    }
-    let findings = verify(&place, false)?;
+    let findings = verify(&place, false).map_err(|failure| {
+        let means_a_mount = image.is_dir() || image::mount_of(&image).is_some();
+        if means_a_mount { failure.advice("`pandofs scrub` checks a volume while it is mounted") } else { failure }
+    })?;
     findings.print(json)?;
     findings.verdict().about(place)
 }

@@ -10,6 +10,7 @@ use super::Problem;
 use crate::failure::{About, Failure, Result};
 use crate::image;
 use crate::output::{counted, print, print_json, shown};
+use crate::place::image_path;
 use crate::progress::Meter;
 use crate::size::Size;
 
@@ -33,8 +34,10 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
     /// The damaged volume
+    #[arg(value_parser = image_path::argument())]
     image: PathBuf,
     /// The file or block device to make the new volume in
+    #[arg(value_parser = image_path::argument())]
     new: PathBuf,
 }
 

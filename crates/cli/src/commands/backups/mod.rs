@@ -4,7 +4,6 @@ pub(super) mod bucket;
 pub(super) mod pull;
 pub(super) mod push;
 pub(super) mod receive;
-mod relay;
 pub(super) mod send;
 mod store;
 
@@ -17,8 +16,6 @@ use crate::call::Context;
 use crate::failure::{Failure, Result};
 use crate::output::shown;
 use crate::place::{Address, Place};
-
-const REPLACE_ADVICE: &str = "choose another name, or pass --replace";
 
 /// A snapshot to send and its base, which must be in one volume.
 fn snapshot_and_base(snapshot: &Path, base: Option<&Path>) -> Result<(Place, Option<Place>)> {

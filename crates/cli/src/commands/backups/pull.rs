@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use pandofs_bucket::Location;
-use pandofs_volume::{Access, Error as VolumeError};
+use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
-use super::REPLACE_ADVICE;
 use super::receive::ReceiveSnapshot;
 use super::store::StoreArguments;
 use crate::call::{Context, Operation};
-use crate::failure::{About, Failure, Result};
+use crate::commands::destination;
+use crate::failure::{About, Result};
 use crate::place::{Address, Place};
 use crate::progress::{Meter, Progress};
 
@@ -79,9 +79,10 @@ impl Operation for PreparePull {
     type Report = HashSet<u128>;
 
     fn run(self, context: &mut Context) -> Result<HashSet<u128>> {
-        // Receiving would refuse this too, but only once downloads had begun.
-        if !self.replace && context.volume.metadata(context.path(&self.tree)?).is_ok() {
-            return Err(Failure::from(VolumeError::Exists).advice(REPLACE_ADVICE));
+        // Receiving would refuse these too, but only once downloads had begun.
+        let path = destination::of_snapshot(context, &self.tree)?;
+        if !self.replace && context.volume.metadata(path).is_ok() {
+            return Err(destination::taken());
         }
         Ok(context.volume.view().clones("/")?.iter().filter_map(|clone| clone.identity).collect())
     }

@@ -1,18 +1,18 @@
 //! `pandofs receive`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use pandofs_stream::{Error as StreamError, ReceiveOptions};
 use pandofs_volume::{Access, Error as VolumeError};
 use serde::{Deserialize, Serialize};
 
-use super::relay::{relay, unbuffered};
-use super::{REPLACE_ADVICE, stream_failure};
+use super::stream_failure;
 use crate::call::{Context, Operation};
+use crate::commands::destination;
 use crate::failure::{Failure, Result};
 use crate::place::{Address, Place};
 use crate::progress::{Meter, Progress};
+use crate::standard_streams::{self, relay};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,10 +35,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let tree = Place::entry(&arguments.tree)?;
-    if io::stdin().is_terminal() {
-        return Err(Failure::usage("standard input is a terminal").advice("redirect it from a stream"));
-    }
-    let mut stdin = unbuffered(io::stdin())?;
+    let mut stdin = standard_streams::input()?;
     let connection = tree.connect(Access::Write)?;
     let receive = ReceiveSnapshot { tree: tree.address(), replace: arguments.replace, identity: None };
     let meter = Meter::bytes("Receiving");
@@ -60,12 +57,12 @@ impl Operation for ReceiveSnapshot {
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
-        let path = context.path(&self.tree)?;
+        let path = destination::of_snapshot(context, &self.tree)?;
         let options = ReceiveOptions { replace: self.replace, identity: self.identity };
         match pandofs_stream::receive(context.volume, &mut context.input, &path, options) {
             Ok(received) => context.commit(received.stale),
-            Err(error @ StreamError::Volume { cause: VolumeError::Exists, .. }) => {
-                Err(stream_failure(error, &path, &self.tree).advice(REPLACE_ADVICE))
+            Err(StreamError::Volume { cause: VolumeError::Exists, path: at }) if at == path => {
+                Err(destination::taken().about(&self.tree))
             }
             Err(error) => Err(stream_failure(error, &path, &self.tree)),
         }

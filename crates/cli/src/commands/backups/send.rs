@@ -1,19 +1,18 @@
 //! `pandofs send`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use pandofs_stream::Snapshot;
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
-use super::relay::{relay, unbuffered};
 use super::{open_snapshot, snapshot_and_base, stream_failure};
 use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::output::output_failure;
 use crate::place::Address;
 use crate::progress::{Meter, Progress};
+use crate::standard_streams::{self, relay};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,10 +32,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let (snapshot, base) = snapshot_and_base(&arguments.snapshot, arguments.base.as_deref())?;
-    if io::stdout().is_terminal() {
-        return Err(Failure::usage("standard output is a terminal").advice("redirect it to a file or a pipe"));
-    }
-    let mut stdout = unbuffered(io::stdout())?;
+    let mut stdout = standard_streams::output()?;
     let send =
         SendSnapshot { snapshot: snapshot.address(), base: base.as_ref().map(|base| Base::Path(base.address())) };
     let meter = Meter::bytes("Sending");
