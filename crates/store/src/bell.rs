@@ -31,11 +31,6 @@ impl Bell {
         *self.stopped.lock()
     }
 
-    /// Waits, rung or not, unless it is stopped.
-    pub(crate) fn rest(&self, time: Duration) {
-        self.changed.wait_while_for(&mut self.stopped.lock(), |stopped| !*stopped, time);
-    }
-
     /// Waits for a ring, and then for `delay`, in which more rings count as the same. Returns false once stopped.
     pub(crate) fn wait(&self, delay: Duration) -> bool {
         let mut stopped = self.stopped.lock();

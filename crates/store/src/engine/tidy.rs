@@ -194,8 +194,14 @@ impl Engine {
                 continue;
             }
             let churn = Churn::of(&slices);
-            let has_changed = churn.changes_weight * effort.leaf_parts() > churn.base.bytes;
-            let is_in_pieces = slices.len() > 3 && all.bytes / (slices.len() as u64) < self.shape.leaf_bytes / 8;
+            // Changes cost a scan their bytes, and a request for each run that they are in.
+            let further_runs = slices.iter().map(|slice| slice.run.id).collect::<HashSet<_>>().len() as u64 - 1;
+            let requests_weight = further_runs * self.shape.leaf_bytes / 128;
+            let has_changed = churn.changes_weight > 0
+                && (churn.changes_weight + requests_weight) * effort.leaf_parts() > churn.base.bytes;
+            // While callers write, more pieces are likely to come.
+            let least_piece_bytes = self.shape.leaf_bytes / if pace == Pace::Steady { 32 } else { 8 };
+            let is_in_pieces = slices.len() > 3 && all.bytes / (slices.len() as u64) < least_piece_bytes;
             let shared_bytes: u64 =
                 slices.iter().filter(|slice| census.is_shared(slice)).map(|slice| slice.size.bytes).sum();
             let deleted_bytes = policy::weight(Size { bytes: 0, ..all }, churn.base);

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::pace::{Activity, Pace, Watch};
 use super::{Effort, Engine};
@@ -52,7 +52,7 @@ fn maintain(engine: &Engine) -> Result<()> {
     let (bell, mut watch) = (&engine.bells.maintain, Watch::new());
     let mut is_tidying = false;
     while is_tidying || bell.wait(Duration::ZERO) {
-        let (pace, start) = (watch.pace(engine), Instant::now());
+        let pace = watch.pace(engine);
         // Tidying goes on beside the writes that call for it, but gives way to a flood and to readers alone.
         is_tidying &= pace == Pace::Hurried || watch.sees_writes();
         if engine.bells.tidy_wanted.swap(false, Relaxed) {
@@ -72,8 +72,6 @@ fn maintain(engine: &Engine) -> Result<()> {
             }
             engine.shrink_journal()?;
             engine.allocator.give_back();
-        } else if is_tidying && pace != Pace::Hurried {
-            bell.rest(start.elapsed() / 2);
         }
         is_tidying &= !bell.is_stopped();
     }
