@@ -9,8 +9,12 @@
 //! | out | [`Target::receive`] | [`export`] |
 //!
 //! The stream must tell success from failure: when the sending half fails or dies, the receiving half's read must
-//! fail, and not merely end. Both halves must come from one release.
+//! fail, and not merely end. Both halves must come from one release. Every call blocks, and starts no thread.
+//!
+//! This crate is a part of the `pandofs` command, and any release may change its interface. The libraries to depend on
+//! are `pandofs-volume` and `pandofs-store`.
 
+mod builder;
 mod compression;
 mod directory;
 mod entry;
@@ -27,7 +31,6 @@ pub use compression::Compression;
 pub use error::{Error, Result};
 pub use export::{Target, export};
 pub use import::{Import, Plan, Source};
-pub use oci::LAYERS_DIRECTORY;
 pub use summary::Summary;
 
 /// Is told how many more bytes have been dealt with.

@@ -15,7 +15,10 @@ use crate::{Error, Progress, Result, Summary, tar};
 /// Writes `tree` to `sink` as a pax archive, in large pieces. `progress` counts file sizes, holes included.
 ///
 /// Names start below the tree's root. A tree that is not a directory is the archive's only entry, called `name`.
-/// After an error the archive lacks its end marker.
+///
+/// # Errors
+///
+/// [`Error::Volume`] for damage, or [`Error::Stream`] if `sink` fails. The archive then lacks its end marker.
 pub fn export(tree: &Tree, name: &Path, sink: impl Write, progress: Progress) -> Result<Summary> {
     let mut exporter = Exporter { tree, walk: tree.walk(), links: Links::new(), writer: tar::Writer::new(sink) };
     let mut summary = Summary::default();

@@ -29,6 +29,10 @@ enum Form {
 
 impl Target {
     /// A directory that is missing or empty.
+    ///
+    /// # Errors
+    ///
+    /// [`File`](crate::Error::File), of the kind `AlreadyExists` if what is there cannot be replaced.
     pub fn directory(path: &Path) -> Result<Target> {
         let resolved = match fs::read_dir(path).map(|mut names| names.next()) {
             Err(error) if error.kind() == ErrorKind::NotFound => path.components().collect(),
@@ -43,6 +47,10 @@ impl Target {
     }
 
     /// A tar file that is missing, unless `replace`. A FIFO or a character device is written as it stands.
+    ///
+    /// # Errors
+    ///
+    /// [`File`](crate::Error::File), of the kind `AlreadyExists` if `replace` would help.
     pub fn tar(path: &Path, compression: Compression, replace: bool) -> Result<Target> {
         let resolved = match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => path.into(),
@@ -71,6 +79,11 @@ impl Target {
     /// of `source` may be read directly, so it must not buffer.
     ///
     /// Like `tar` and `cp`, it leaves writing back to the system, except that a file is durable before it replaces one.
+    ///
+    /// # Errors
+    ///
+    /// [`File`](crate::Error::File) if the target cannot be written, or [`Stream`](crate::Error::Stream) if the other half
+    /// failed. A file or directory is then as it was.
     pub fn receive(self, source: impl Read + AsFd) -> Result<Vec<String>> {
         let shown = &self.shown;
         let mut hidden = tempfile::Builder::new();

@@ -1,19 +1,17 @@
 //! Import: a [`Source`] becomes a tar stream, which is built into a hidden tree and published when it is whole.
 
-mod builder;
-mod resolve;
 mod source;
 
 use std::io::{Read, Write};
 use std::path::Path;
 
-pub(crate) use builder::{Builder, Dialect};
 use pandofs_volume::{Kind, Publish, Stage, Stale, Volume};
 use serde::{Deserialize, Serialize};
 pub use source::Source;
 
-use crate::oci::{self, Digest};
-use crate::{Result, Summary, tar};
+use crate::builder::{Builder, Dialect};
+use crate::oci::{self, Digest, KeptLayers};
+use crate::{Error, Result, Summary, tar};
 
 /// What a [`Source`] is going to send. It must reach [`Import::receive`] first, by any means.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,7 +30,7 @@ pub struct Import {
     pub read_only: bool,
     /// A uid and gid to own everything. A file whose owner changes loses its setuid and setgid bits.
     pub owner: Option<(u32, u32)>,
-    /// Do not add an image's layers to [`LAYERS_DIRECTORY`](crate::LAYERS_DIRECTORY).
+    /// Do not add an image's layers to those that the volume keeps for other images to share.
     pub discard_layers: bool,
 }
 
@@ -41,6 +39,12 @@ impl Import {
     /// source.
     ///
     /// It does not sync. If the volume is mounted, the kernel must be told what is [`Stale`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stream`] if either stream fails; [`Error::NotAnArchive`], [`Error::Cut`], [`Error::Malformed`] or
+    /// [`Error::Entry`] for the archive; [`Error::Volume`] if the volume refuses the destination or an entry, or is full.
+    /// The volume is then as it was.
     pub fn receive(
         &self,
         plan: &Plan,
@@ -50,9 +54,20 @@ impl Import {
         destination: &Path,
     ) -> Result<(Summary, Stale)> {
         self.check_destination(volume, destination)?;
-        if let Some(chain) = &plan.layers {
-            return oci::receive(self, chain, input, replies, volume, destination);
-        }
+        let Some(chain) = &plan.layers else {
+            let (stage, summary) = self.build_archive(volume, input)?;
+            return Ok((summary, self.publish(stage, destination)?));
+        };
+        // If the image is to be the volume's root, kept layers would show up inside it.
+        let mut layers = KeptLayers::new(volume, self.owner, !self.discard_layers && destination.file_name().is_some());
+        let (stage, mut summary) = oci::receive(chain, input, replies, self.owner, &mut layers)?;
+        // The tree goes first: layers are only a saving for later, and without the tree they would be lost space.
+        let mut stale = self.publish(stage, destination)?;
+        summary.warnings.extend(layers.publish(&mut stale).err());
+        Ok((summary, stale))
+    }
+
+    fn build_archive(&self, volume: &Volume, input: impl Read) -> Result<(Stage, Summary)> {
         let mut builder = Builder::new(volume.stage()?, Dialect::Archive, self.owner);
         builder.reset_root()?;
         let mut reader = tar::Reader::new(input);
@@ -63,10 +78,10 @@ impl Import {
         if !reader.finish()? {
             summary.warnings.push("there is more after the archive's end marker, and it was ignored".into());
         }
-        Ok((summary, self.publish(stage, destination)?))
+        Ok((stage, summary))
     }
 
-    pub(crate) fn publish(&self, stage: Stage, destination: &Path) -> Result<Stale> {
+    fn publish(&self, stage: Stage, destination: &Path) -> Result<Stale> {
         let publish = Publish { replace: self.replace, read_only: self.read_only, ..Publish::default() };
         Ok(stage.publish_if_vacant(destination, publish)?)
     }
@@ -77,7 +92,7 @@ impl Import {
         if let Some(parent) = destination.parent()
             && volume.metadata(parent)?.read_only
         {
-            return Err(Snapshot.into());
+            return Err(Error::from(Snapshot));
         }
         let tree = match volume.view().tree(destination) {
             Err(NotFound) => return Ok(()),
@@ -85,6 +100,6 @@ impl Import {
         };
         let attributes = tree.root().attributes;
         let is_vacant = attributes.kind == Kind::Directory && !attributes.read_only && tree.walk().nth(1).is_none();
-        if self.replace || is_vacant { Ok(()) } else { Err(Exists.into()) }
+        if self.replace || is_vacant { Ok(()) } else { Err(Error::from(Exists)) }
     }
 }

@@ -29,6 +29,10 @@ enum Form {
 
 impl Source {
     /// A directory, or else a tar file with any compression.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`] if it cannot be opened.
     pub fn open(path: &Path) -> Result<Source> {
         let file = File::open(path).on(path)?;
         let form = if file.metadata().on(path)?.is_dir() { Form::Directory } else { Form::Tar(file) };
@@ -41,6 +45,10 @@ impl Source {
     }
 
     /// The image called `tag` in an OCI layout, or its only one. Of several platforms, this machine's is taken.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`], [`Error::Layout`] or [`Error::Digest`]. The layers are not looked at yet.
     pub fn image(layout: &Path, tag: Option<&str>) -> Result<Source> {
         Ok(Source { shown: layout.into(), form: Form::Image(oci::Image::open(layout, tag)?) })
     }
@@ -61,6 +69,11 @@ impl Source {
 
     /// Sends everything to [`Import::receive`](crate::Import::receive). The descriptor of `sink` may be written
     /// directly, so it must not buffer.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::File`] if the source cannot be read or decompressed, [`Error::Stream`] if the other half has gone, and
+    /// [`Error::NotAnArchive`], [`Error::Digest`] or another error of an archive if this half is the first to see it.
     pub fn send(self, sink: impl Write + AsFd, replies: impl Read, progress: Progress) -> Result<()> {
         match self.form {
             Form::Directory => directory::pack(&self.shown, sink, progress),

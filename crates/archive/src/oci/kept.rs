@@ -8,15 +8,21 @@ use super::Digest;
 
 /// Where a volume keeps the layers of imported images, from its root. Each is a snapshot of the tree after that layer,
 /// named by its chain id. Removing any of them harms no image.
-pub const LAYERS_DIRECTORY: &str = "/.oci-layers";
+const LAYERS_DIRECTORY: &str = "/.oci-layers";
 
-pub(super) struct KeptLayers<'a> {
-    pub(super) volume: &'a Volume,
+pub(crate) struct KeptLayers<'a> {
+    volume: &'a Volume,
     /// The owner that the import imposes, which makes for different trees.
-    pub(super) owner: Option<(u32, u32)>,
+    owner: Option<(u32, u32)>,
+    /// The layers to add, or `None` if the import is to add none.
+    new: Option<Vec<(Digest, Stage)>>,
 }
 
-impl KeptLayers<'_> {
+impl<'a> KeptLayers<'a> {
+    pub(crate) fn new(volume: &'a Volume, owner: Option<(u32, u32)>, adds_layers: bool) -> Self {
+        KeptLayers { volume, owner, new: adds_layers.then(Vec::new) }
+    }
+
     /// A clone of the highest layer of `chain` that is kept, or an empty tree, and how many layers that stands for.
     pub(super) fn stage_highest(&self, chain: &[Digest]) -> Result<(usize, Stage)> {
         if self.check_private().is_ok() {
@@ -30,8 +36,21 @@ impl KeptLayers<'_> {
         Ok((0, self.volume.stage()?))
     }
 
-    /// Publishes `layer`, and adds to `stale` what that changes.
-    pub(super) fn keep(&self, id: &Digest, layer: Stage, stale: &mut Stale) -> Result<()> {
+    /// Sets a clone of `tree` aside as the layer `id`.
+    pub(super) fn offer(&mut self, id: &Digest, tree: &Stage) -> Result<()> {
+        if let Some(new) = &mut self.new {
+            new.push((id.clone(), tree.fork()?));
+        }
+        Ok(())
+    }
+
+    /// Publishes the layers that were set aside, and adds to `stale` what that changes. The error is a warning.
+    pub(crate) fn publish(mut self, stale: &mut Stale) -> std::result::Result<(), String> {
+        let kept = self.new.take().into_iter().flatten().try_for_each(|(id, layer)| self.keep(&id, layer, stale));
+        kept.map_err(|error| format!("layers were not kept in {LAYERS_DIRECTORY} for other images to share: {error}"))
+    }
+
+    fn keep(&self, id: &Digest, layer: Stage, stale: &mut Stale) -> Result<()> {
         let mut publish = |stage: Stage, path: &Path, read_only| {
             match stage.publish(path, Publish { read_only, ..Publish::default() }) {
                 // Another import was quicker.

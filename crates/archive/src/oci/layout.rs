@@ -1,4 +1,7 @@
 //! Finds one image's layers in a layout: index.json, any nested indexes, the manifest and the configuration.
+//!
+//! The `oci-spec` crate is not used: these few fields are all that is needed, and an image must not be refused for what
+//! it has in the others.
 
 use std::collections::BTreeMap;
 use std::fs::File;

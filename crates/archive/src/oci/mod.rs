@@ -14,7 +14,7 @@ mod send;
 mod whiteout;
 
 pub(crate) use digest::Digest;
-pub use kept::LAYERS_DIRECTORY;
+pub(crate) use kept::KeptLayers;
 pub(crate) use layout::Image;
 pub(crate) use receive::receive;
 pub(crate) use send::send;

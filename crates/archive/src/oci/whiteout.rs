@@ -5,8 +5,8 @@ use std::path::Path;
 
 use pandofs_volume::Kind;
 
+use crate::builder::Builder;
 use crate::entry::{Body, Entry, path_of, split};
-use crate::import::Builder;
 use crate::{Error, Result};
 
 const PREFIX: &[u8] = b".wh.";

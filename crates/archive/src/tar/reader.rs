@@ -15,7 +15,7 @@ use crate::entry::{ACCESS_ACL, Body, DEFAULT_ACL, Entry, Extent, path_of, plain_
 use crate::{Error, Result};
 
 /// Bounds the long names and pax records of one entry, and all global records together.
-const MAX_EXTENSION_BYTES: u64 = 32 << 20;
+const EXTENSION_BYTES_MAX: u64 = 32 << 20;
 
 pub(crate) struct Reader<R> {
     input: Input<R>,
@@ -135,8 +135,8 @@ impl<R: Read> Reader<R> {
     fn read_extension(&mut self, header: &Header, total_bytes: &mut u64) -> Result<Vec<u8>> {
         let length_bytes: u64 = self.field(header, header::SIZE, None, "size")?;
         *total_bytes += length_bytes;
-        if *total_bytes > MAX_EXTENSION_BYTES {
-            return Err(self.malformed(format!("extended headers take more than {} MiB", MAX_EXTENSION_BYTES >> 20)));
+        if *total_bytes > EXTENSION_BYTES_MAX {
+            return Err(self.malformed(format!("extended headers take more than {} MiB", EXTENSION_BYTES_MAX >> 20)));
         }
         let mut body = Vec::new();
         self.input.take_pieces(length_bytes, |piece| body.extend_from_slice(piece))?;

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::entry::{Extent, data_bytes};
 
 /// A map comes before the data and must be held meanwhile, so its size is bounded.
-const MAX_EXTENTS: usize = 1 << 24;
+const EXTENTS_MAX: usize = 1 << 24;
 
 const NUMBER_BYTES: usize = 12;
 const GNU_MAP_START: usize = 386;
@@ -29,7 +29,7 @@ fn parsed_extent(offset_bytes: Option<u64>, length_bytes: Option<u64>) -> Option
 pub(super) fn read_gnu_map(header: &Header, input: &mut Input<impl Read>) -> Result<Option<Vec<Extent>>> {
     let mut map = Vec::new();
     let (mut block, mut start, mut slots) = (Header(header.0), GNU_MAP_START, GNU_EXTENTS_IN_HEADER);
-    while map.len() <= MAX_EXTENTS {
+    while map.len() <= EXTENTS_MAX {
         let end = start + slots * 2 * NUMBER_BYTES;
         let number = |at: usize| u64::try_from(block.number(at..at + NUMBER_BYTES)?).ok();
         for slot in (start..end).step_by(2 * NUMBER_BYTES).take_while(|slot| block.0[slot + NUMBER_BYTES] != 0) {
@@ -49,7 +49,7 @@ pub(super) fn read_gnu_map(header: &Header, input: &mut Input<impl Read>) -> Res
 /// Reads the map of pax version 1: a count, then offsets and lengths, one to a line. `None` if malformed.
 pub(super) fn read_pax_map(input: &mut Input<impl Read>) -> Result<Option<Vec<Extent>>> {
     let start_bytes = input.position_bytes();
-    let Some(count) = read_line(input)?.filter(|&count| count <= MAX_EXTENTS as u64) else { return Ok(None) };
+    let Some(count) = read_line(input)?.filter(|&count| count <= EXTENTS_MAX as u64) else { return Ok(None) };
     let mut map = Vec::new();
     for _ in 0..count {
         let Some(extent) = parsed_extent(read_line(input)?, read_line(input)?) else { return Ok(None) };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use pandofs_archive::{Error, Import, LAYERS_DIRECTORY, Result, Source, Summary};
+use pandofs_archive::{Error, Import, Result, Source, Summary};
 use pandofs_volume::{SetAttributes, Volume};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -14,6 +14,8 @@ struct Layout {
     directory: tempfile::TempDir,
     manifests: Vec<Value>,
 }
+
+const LAYERS_DIRECTORY: &str = "/.oci-layers";
 
 fn digest(data: &[u8]) -> String {
     format!("sha256:{:x}", Sha256::digest(data))

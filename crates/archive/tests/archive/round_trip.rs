@@ -1,10 +1,13 @@
 //! Random trees survive an export and an import.
 
 use std::ffi::OsString;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use fastrand::Rng;
+use pandofs_archive::Target;
 use pandofs_volume::{Metadata, New, Publish, Timestamp, Volume};
 
 use crate::common::*;
@@ -128,4 +131,26 @@ fn a_link_to_the_outside_is_exported_as_a_file() {
     import(&export(&volume, "/tree/d"), &volume, "/part").unwrap();
     assert_eq!(listing(&volume, "/part"), ["b=1", "c=1"]);
     assert_eq!(volume.metadata("/part/b").unwrap().links, 2);
+}
+
+#[test]
+fn an_attribute_that_a_directory_has_no_room_for_is_left_out_with_one_warning() {
+    // Linux refuses this size on any file system, as ext4 does far smaller ones.
+    let (mut builder, large) = (tar::Builder::new(Vec::new()), [7; 70_000]);
+    for name in ["a", "b"] {
+        builder.append_pax_extensions([("SCHILY.xattr.user.large", &large[..])]).unwrap();
+        builder.append(&header(tar::EntryType::Regular, name, "", 4), &b"kept"[..]).unwrap();
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let (stream, tree) = (scratch.path().join("stream"), scratch.path().join("tree"));
+    fs::write(&stream, builder.into_inner().unwrap()).unwrap();
+
+    let warnings = Target::directory(&tree).unwrap().receive(File::open(stream).unwrap()).unwrap();
+    let about_room: Vec<_> = warnings.iter().filter(|warning| warning.contains("has no room")).collect();
+    assert!(matches!(about_room[..], [only] if only.ends_with(r#"(2 in all, the first at "./a")"#)), "{warnings:?}");
+    let file = fs::metadata(tree.join("b")).unwrap();
+    assert_eq!(
+        (fs::read(tree.join("b")).unwrap(), file.mode() & 0o777, file.mtime()),
+        (b"kept".into(), 0o755, 1_000_000_000)
+    );
 }

@@ -1,5 +1,7 @@
 //! Applies entries to a staged tree, with the outcome that unpacking them in order would have.
 
+mod resolve;
+
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -24,7 +26,7 @@ pub(crate) enum Dialect {
 
 pub(crate) struct Builder {
     pub(crate) stage: Stage,
-    pub(super) dialect: Dialect,
+    dialect: Dialect,
     owner: Option<(u32, u32)>,
     summary: Summary,
     omissions: Omissions,
@@ -52,7 +54,7 @@ impl Builder {
         (self.stage, self.summary)
     }
 
-    pub(super) fn make_implied_directory(&mut self, path: &Path) -> Result<()> {
+    fn make_implied_directory(&mut self, path: &Path) -> Result<()> {
         let importer = if self.dialect == Dialect::Layer { Caller::default() } else { Caller::current() };
         let (uid, gid) = self.owner.unwrap_or((importer.uid, importer.gid));
         let now = Timestamp::now();

@@ -13,7 +13,7 @@ use crate::entry::split;
 use crate::{Error, Result};
 
 /// As many as Linux follows in one path.
-const MAX_SYMLINKS: u32 = 40;
+const SYMLINKS_MAX: u32 = 40;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Missing {
@@ -70,7 +70,7 @@ impl Builder {
             reached.push(name);
             match self.stage.kind(&reached)? {
                 Some(Kind::Directory) => {}
-                Some(Kind::Symlink) if symlinks == MAX_SYMLINKS => {
+                Some(Kind::Symlink) if symlinks == SYMLINKS_MAX => {
                     return Err(Error::entry(entry, "it lies behind a loop of symlinks"));
                 }
                 Some(Kind::Symlink) => {
