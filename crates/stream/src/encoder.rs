@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_64;
 
-use crate::frame::{CONTENTS_BYTES_MAX, Frame};
+use crate::frame::Frame;
 use crate::record::{Heading, Step, put_path_change};
 use crate::window::Window;
 use crate::{Error, Result};
@@ -18,6 +18,8 @@ const WRITE_BYTES: u64 = 256 << 10;
 /// Two streams of similar trees therefore fall into step again soon after each difference.
 const FRAME_BYTES_MIN: usize = 512 << 10;
 const FRAME_BYTES_SPREAD: u64 = 1536 << 10;
+/// The record that passes this, a write or the 256 KiB of attributes that a volume allows, stays far below the format's
+/// limit.
 const FRAME_BYTES_MAX: usize = 4 << 20;
 
 /// How much of a step decides whether a frame ends after it.
@@ -106,9 +108,6 @@ impl<W: Write> Encoder<W> {
         let start = self.contents.len();
         step.encode(&mut self.contents);
         let record = &self.contents[start..];
-        if record.len() > CONTENTS_BYTES_MAX / 2 {
-            return Err(Error::EntryTooLarge(self.path.clone()));
-        }
         let chosen = || {
             let sample = XxHash3_64::oneshot(&record[..record.len().min(SAMPLE_BYTES)]);
             sample % FRAME_BYTES_SPREAD < record.len() as u64

@@ -62,9 +62,6 @@ pub enum Error {
     /// The tree to send, or its base, could still change.
     #[error("{} is not a snapshot; make one with `pandofs clone --read-only`", .0.display())]
     NotASnapshot(PathBuf),
-    /// The extended attributes of an entry do not fit in a frame.
-    #[error("{}: the extended attributes take more than 8 MiB, which a stream cannot carry", .0.display())]
-    EntryTooLarge(PathBuf),
     /// The volume refused or failed.
     #[error("{}: {cause}", .path.display())]
     Volume {
@@ -97,7 +94,6 @@ impl Error {
     pub(crate) fn below(self, root: &Path) -> Error {
         match self {
             Error::Volume { path, cause } => Error::Volume { path: crate::join(root, &path), cause },
-            Error::EntryTooLarge(path) => Error::EntryTooLarge(crate::join(root, &path)),
             other => other,
         }
     }

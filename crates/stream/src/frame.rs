@@ -20,7 +20,7 @@ const LAST: u32 = 2;
 const ZSTD_LEVEL: i32 = 1;
 
 /// The most that a frame holds before compression. This bounds the memory of a receiver.
-pub(crate) const CONTENTS_BYTES_MAX: usize = 16 << 20;
+const CONTENTS_BYTES_MAX: usize = 16 << 20;
 
 /// One frame as it travels, with the preamble before it if it is the first and the digest after it if it is the last.
 #[derive(Debug)]
@@ -110,6 +110,10 @@ impl Frame {
         self.header.flags & LAST != 0
     }
 
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.header.flags & COMPRESSED != 0
+    }
+
     /// Where the frame began in the input.
     pub(crate) fn offset(&self) -> u64 {
         self.offset
@@ -117,9 +121,9 @@ impl Frame {
 
     pub(crate) fn unpack(&self) -> Result<Vec<u8>> {
         let contents_bytes = self.header.contents_bytes as usize;
-        let contents = match self.header.flags & COMPRESSED {
-            0 => Some(self.payload().to_vec()),
-            _ => zstd::bulk::decompress(self.payload(), contents_bytes).ok(),
+        let contents = match self.is_compressed() {
+            false => Some(self.payload().to_vec()),
+            true => zstd::bulk::decompress(self.payload(), contents_bytes).ok(),
         };
         contents
             .filter(|contents| contents.len() == contents_bytes)
@@ -150,6 +154,11 @@ impl<R: Read> Frames<R> {
     }
 
     /// Returns the next frame as it travels, or `None` if the input ended just after a whole stream.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Input`] if a read fails; [`Error::Empty`], [`Error::NotAStream`], [`Error::Unsupported`], [`Error::Cut`]
+    /// or [`Error::Damaged`] if the input is not whole streams. Make no call after an error.
     pub fn next_bytes(&mut self) -> Result<Option<Vec<u8>>> {
         Ok(self.next_frame()?.map(|frame| frame.bytes))
     }

@@ -4,6 +4,9 @@
 //! the original, so either can later serve as the base of a stream to the other. `docs/format-stream.md` describes the
 //! bytes.
 //!
+//! This crate is a part of the `pandofs` command, and any release may change its interface. The libraries to depend on
+//! are `pandofs-volume` and `pandofs-store`.
+//!
 //! ```
 //! use std::path::Path;
 //! use pandofs_stream::{ReceiveOptions, Snapshot, receive, send};
@@ -29,6 +32,8 @@ mod error;
 mod frame;
 mod receive;
 mod record;
+#[cfg(test)]
+mod samples;
 mod send;
 mod snapshot;
 mod window;
@@ -39,8 +44,8 @@ use std::path::{Path, PathBuf};
 pub use error::{Error, Result};
 pub use frame::Frames;
 pub use receive::{ReceiveOptions, Received, receive};
-pub use send::send;
-pub use snapshot::{Snapshot, send_unchanged};
+pub use send::{send, send_unchanged};
+pub use snapshot::Snapshot;
 
 /// As [`Path::join`], but the empty path, which names a tree's root, adds no slash.
 fn join(root: &Path, relative: &Path) -> PathBuf {

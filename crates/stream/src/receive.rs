@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::{self as volume, Kind, Publish, Stage, Stale, Volume};
 
 use crate::error::At;
-use crate::frame::{Frame, Frames};
+use crate::frame::Frames;
 use crate::record::{Heading, Side, Step, next_step};
 use crate::window::Window;
 use crate::wire::Reader;
@@ -24,19 +24,22 @@ pub struct ReceiveOptions {
 /// What [`receive`] made.
 #[non_exhaustive]
 pub struct Received {
-    /// The identity of the snapshot, which is the sender's.
-    pub identity: u128,
     /// What a kernel that has the volume mounted must forget.
     pub stale: Stale,
 }
 
-/// Reads `input` to its end and makes the snapshot that it holds at `destination`, durably.
+/// Reads `input` to its end and makes the snapshot that it holds at `destination`. It does not sync.
 ///
 /// The input may be several streams, each based on the one before; only the last snapshot is kept. The base of the
 /// first is found by its identity, wherever it lies in the volume, and the new snapshot shares space with it.
 ///
-/// After an error or a crash the volume is as it was. No input changes anything outside `destination`, but it may put
-/// any owner, setuid bit or device there.
+/// No input changes anything outside `destination`, but it may put any owner, setuid bit or device there. Other threads
+/// may use the volume meanwhile, and a crash leaves all of the snapshot or none.
+///
+/// # Errors
+///
+/// Those of [`Frames::next_bytes`]; [`Error::MissingBase`], [`Error::WrongBase`] or [`Error::WrongSnapshot`]; and
+/// [`Error::Volume`] if the volume refuses the destination or a step, or is full. The volume is then as it was.
 pub fn receive(volume: &Volume, input: impl Read, destination: &Path, options: ReceiveOptions) -> Result<Received> {
     check_destination(volume, destination, options.replace).at(destination)?;
     let tree = build(volume, Frames::new(input)).map_err(|error| error.below(destination))?;
@@ -45,9 +48,7 @@ pub fn receive(volume: &Volume, input: impl Read, destination: &Path, options: R
         return Err(Error::WrongSnapshot { expected, received: identity });
     }
     let publish = Publish { replace: options.replace, read_only: true, identity: Some(identity) };
-    let stale = tree.stage.publish(destination, publish).at(destination)?;
-    volume.sync().at(destination)?;
-    Ok(Received { identity, stale })
+    Ok(Received { stale: tree.stage.publish(destination, publish).at(destination)? })
 }
 
 /// Publishing checks all this again. Checking now saves waiting for a stream that has nowhere to go.
@@ -111,7 +112,7 @@ impl Growing {
         let mut unpacking = Window::new();
         let mut ended = false;
         while !ended {
-            let frame: Frame = frames.next_frame()?.expect("an input that ends inside a stream is an error");
+            let frame = frames.next_frame()?.expect("an input that ends inside a stream is an error");
             ended = frame.is_last();
             unpacking.start(move || (frame.unpack(), frame.offset()));
             while let Some((contents, offset)) = if ended { unpacking.next() } else { unpacking.next_if_due() } {

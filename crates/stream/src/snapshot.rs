@@ -1,19 +1,17 @@
 //! Snapshots as the things that travel: their identities, and which of them make good bases for each other.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use pandofs_volume::{Kind, Timestamp, Tree, View};
 
-use crate::encoder::Encoder;
 use crate::error::At;
-use crate::record::Heading;
 use crate::{Error, Result};
 
 /// About what the path and metadata of an entry take in a stream, before compression.
 const ENTRY_BYTES: u64 = 40;
 
 /// A snapshot in one view of a volume. It stays readable, and keeps its space, even if it is removed meanwhile.
+/// Any thread may use it.
 #[derive(Clone)]
 pub struct Snapshot {
     pub(crate) view: View,
@@ -26,6 +24,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Opens the snapshot whose root is at `path`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotASnapshot`] for anything else that is there, and [`Error::Volume`] if nothing is.
     pub fn open(view: &View, path: &Path) -> Result<Snapshot> {
         let tree = view.tree(path).at(path)?;
         let info = tree.clone_info().at(path)?;
@@ -40,6 +42,10 @@ impl Snapshot {
     }
 
     /// About how long its whole stream is before compression. This reads all its metadata and none of its data.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Volume`] if that cannot be read.
     pub fn weight_bytes(&self) -> Result<u64> {
         self.tree.walk().try_fold(0u64, |sum, entry| {
             let attributes = entry.at(&self.path)?.attributes;
@@ -50,6 +56,10 @@ impl Snapshot {
 
     /// The identities of the other snapshots that descend from the same tree, or were taken of the same path.
     /// Those most likely to make a short stream come first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Volume`] if the volume's list of clones cannot be read.
     pub fn relatives(&self) -> Result<Vec<u128>> {
         let nanoseconds = |time: Timestamp| i128::from(time.seconds) * 1_000_000_000 + i128::from(time.nanoseconds);
         let lineage = self.tree.root().lineage();
@@ -66,9 +76,4 @@ impl Snapshot {
         ranked.sort_unstable();
         Ok(ranked.into_iter().map(|(.., identity)| identity).collect())
     }
-}
-
-/// Writes the stream that gives a volume a second copy of a snapshot that it already holds.
-pub fn send_unchanged(identity: u128, output: impl Write) -> Result<u64> {
-    Encoder::new(output, &Heading { identity, base: Some((identity, PathBuf::new())) }).finish()
 }

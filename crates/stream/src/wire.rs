@@ -1,4 +1,6 @@
 //! The numbers and byte strings that records are made of.
+//!
+//! They are frozen with the format, so they are spelt out here and not left to a library's choice of encoding.
 
 /// What is wrong with the bytes.
 pub(crate) type Malformed = &'static str;

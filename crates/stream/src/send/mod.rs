@@ -24,7 +24,12 @@ use crate::{Result, Snapshot, join};
 /// Writes the stream of `snapshot` to `output` and returns its length in bytes.
 ///
 /// With a `base`, which must come from the same view, the stream holds only the differences, and the time taken follows
-/// them too if the two are related. Equal arguments give equal bytes. After an error the output reads as a cut stream.
+/// them too if the two are related. Equal arguments give equal bytes.
+/// It compresses on threads of its own, and holds up no writer of the volume.
+///
+/// # Errors
+///
+/// [`Volume`](crate::Error::Volume) or [`Output`](crate::Error::Output). What was written then reads as a cut stream.
 pub fn send(snapshot: &Snapshot, base: Option<&Snapshot>, output: impl Write) -> Result<u64> {
     let heading =
         Heading { identity: snapshot.identity(), base: base.map(|base| (base.identity(), base.path.clone())) };
@@ -37,6 +42,15 @@ pub fn send(snapshot: &Snapshot, base: Option<&Snapshot>, output: impl Write) ->
         suspended: Vec::new(),
     };
     sender.run(base).map_err(|error| error.below(&snapshot.path))
+}
+
+/// Writes the stream that gives a volume a second copy of a snapshot that it already holds.
+///
+/// # Errors
+///
+/// [`Output`](crate::Error::Output).
+pub fn send_unchanged(identity: u128, output: impl Write) -> Result<u64> {
+    Encoder::new(output, &Heading { identity, base: Some((identity, PathBuf::new())) }).finish()
 }
 
 struct Sender<W> {

@@ -2,6 +2,7 @@
 
 use pandofs_stream::Error;
 use pandofs_volume::{Error as VolumeError, StoreError};
+use twox_hash::XxHash3_64;
 
 use super::*;
 
@@ -59,11 +60,11 @@ fn streams_in_a_row_must_follow_each_other() {
     let [one, two, three] =
         [send(&here, "one", None), send(&here, "two", Some("one")), send(&here, "three", Some("two"))];
     assert!(matches!(refusal(&there, &[&one[..], &three].concat()), Error::WrongBase { .. }));
-    let identity = receive(&there, &[&one[..], &two, &three].concat(), "three").unwrap();
+    receive(&there, &[&one[..], &two, &three].concat(), "three").unwrap();
     assert_eq!(describe(&there, "three"), describe(&here, "three"));
     assert_eq!(there.view().clones("").unwrap().len(), 1);
 
-    let options = ReceiveOptions { identity: Some(identity), ..ReceiveOptions::default() };
+    let options = ReceiveOptions { identity: Some(identity(&here, "three")), ..ReceiveOptions::default() };
     let short = pandofs_stream::receive(&there, &[one, two].concat()[..], Path::new("new"), options);
     assert!(matches!(short, Err(Error::WrongSnapshot { .. })));
 }
@@ -84,7 +85,7 @@ fn a_power_cut_leaves_the_whole_snapshot_or_nothing() {
         let device = SimDevice::new(128 << 20, operations);
         let there = Volume::create_on(device.clone(), Options::default()).unwrap();
         device.cut_power_after(operations);
-        let confirmed = receive(&there, &stream, "one").is_ok();
+        let confirmed = receive(&there, &stream, "one").is_ok() && there.sync().is_ok();
         let there = Volume::open_on(device.crash(), Options::default()).unwrap();
         there.reclaim().unwrap();
         if confirmed || there.metadata("one").is_ok() {

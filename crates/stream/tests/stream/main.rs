@@ -1,17 +1,18 @@
 //! Streams between volumes on simulated devices.
 
 mod cost;
+mod describe;
 mod failures;
 mod golden;
 mod random;
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use pandofs_stream::{ReceiveOptions, Result, Snapshot};
 use pandofs_volume::sim::SimDevice;
-use pandofs_volume::{CloneOptions, Kind, NodeId, Options, Privileges, Volume};
-use twox_hash::XxHash3_64;
+use pandofs_volume::{CloneOptions, NodeId, Options, Privileges, Volume};
+
+use self::describe::describe;
 
 fn volume() -> Volume {
     let volume = Volume::create_on(SimDevice::new(1 << 30, 0), Options::default()).unwrap();
@@ -46,9 +47,12 @@ fn send(volume: &Volume, name: &str, base: Option<&str>) -> Vec<u8> {
     stream
 }
 
-fn receive(volume: &Volume, stream: &[u8], name: &str) -> Result<u128> {
-    pandofs_stream::receive(volume, stream, Path::new(name), ReceiveOptions::default())
-        .map(|received| received.identity)
+fn receive(volume: &Volume, stream: &[u8], name: &str) -> Result<()> {
+    pandofs_stream::receive(volume, stream, Path::new(name), ReceiveOptions::default()).map(drop)
+}
+
+fn identity(volume: &Volume, name: &str) -> u128 {
+    Snapshot::open(&volume.view(), Path::new(name)).unwrap().identity()
 }
 
 /// Sends a snapshot, checks that the copy is identical, and returns the length of the stream.
@@ -58,31 +62,6 @@ fn transfer(from: &Volume, to: &Volume, name: &str, base: Option<&str>) -> usize
     receive(to, &stream, name).unwrap();
     let (copy, original) = (describe(to, name), describe(from, name));
     copy.iter().zip(&original).for_each(|(copy, original)| assert_eq!(copy, original, "in {name}"));
-    assert_eq!(copy.len(), original.len());
+    assert_eq!((copy.len(), identity(to, name)), (original.len(), identity(from, name)));
     stream.len()
-}
-
-/// All that travels, a line to an entry. Hard links are told by inode number, not by the index that a sender uses.
-fn describe(volume: &Volume, name: &str) -> Vec<String> {
-    let tree = volume.view().tree(name).unwrap();
-    let mut first_names = HashMap::new();
-    let lines = tree.walk().map(Result::unwrap).map(|entry| {
-        let stat = entry.attributes;
-        let first_name = first_names.entry(stat.inode).or_insert_with(|| entry.path.clone());
-        let mut line =
-            format!("{:?} {:?} {:o} {}:{} {first_name:?}", entry.path, stat.kind, stat.mode, stat.uid, stat.gid);
-        for time in [stat.accessed, stat.modified] {
-            line += &format!(" {}.{:09}", time.seconds, time.nanoseconds);
-        }
-        line += &format!(" {} {:?} {:?}", stat.device, entry.target, entry.xattrs);
-        if stat.kind == Kind::File {
-            let (mut contents, mut digest) = (tree.contents(&entry, 0..u64::MAX).unwrap(), 0);
-            while let Some((offset, data)) = contents.next_chunk().unwrap() {
-                digest = XxHash3_64::oneshot_with_seed(digest ^ offset, data);
-            }
-            line += &format!(" {} {:?} {digest:x}", stat.size_bytes, tree.extents(&entry).unwrap());
-        }
-        line
-    });
-    lines.collect()
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use fastrand::Rng;
-use pandofs_volume::{Allocate, Caller, Error, New, Rename, SetAttributes, SetXattr, Timestamp};
+use pandofs_volume::{Allocate, Caller, Error, Kind, New, Rename, SetAttributes, SetXattr, Timestamp};
 
 use super::*;
 
