@@ -68,6 +68,12 @@ pub enum Error {
     /// This process could not renew its lease in time, so others may have taken it for dead.
     #[error("this command was out of touch with the store for too long to finish safely; run it again to go on")]
     LeaseLost,
+    /// The lease lapsed while the manifest of this name was on its way.
+    #[error(
+        "`{0}` was stored while this command was out of touch with the store, so a sweep may have taken parts of it; \
+         push it again with --whole"
+    )]
+    Unconfirmed(String),
     /// The stream to push failed.
     #[error(transparent)]
     Stream(#[from] pandofs_stream::Error),

@@ -3,11 +3,12 @@
 //! Each side writes its lease and then lists the others, so of two that overlap at least one sees the other. A sweep
 //! that sees a push gives up, and a push that sees a sweep waits. Pushes do not hinder each other.
 
-use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use crate::s3::Client;
 use crate::{Bucket, Error, Result};
 
 const RENEW_AFTER: Duration = Duration::from_secs(20);
@@ -24,8 +25,23 @@ pub(crate) enum Purpose {
 pub(crate) struct Lease<'a> {
     bucket: &'a Bucket,
     key: String,
-    /// When the last renewal began, or `None` for ever after a lapse. The wall clock counts time spent suspended.
-    renewed: Mutex<Option<SystemTime>>,
+    renewed: Arc<Renewed>,
+    /// For the requests that are safe only under the lease. It makes no attempt once that has lapsed.
+    pub(crate) client: Client,
+}
+
+/// When the last renewal began, or `None` for ever after a lapse. The wall clock counts time spent suspended.
+struct Renewed(Mutex<Option<SystemTime>>);
+
+impl Renewed {
+    fn is_unbroken(&self) -> bool {
+        is_recent(*self.0.lock().expect("no holder panics"))
+    }
+
+    fn extend_from(&self, began: SystemTime) {
+        let mut renewed = self.0.lock().expect("no holder panics");
+        *renewed = is_recent(*renewed).then_some(began);
+    }
 }
 
 /// The leases of one purpose.
@@ -36,15 +52,22 @@ pub(crate) struct Holders {
 
 impl Bucket {
     /// Runs `work` while holding a lease.
-    pub(crate) fn with_lease<T>(&self, purpose: Purpose, work: impl FnOnce(&Lease) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_lease<T, E: From<Error>>(
+        &self,
+        purpose: Purpose,
+        work: impl FnOnce(&Lease) -> Result<T, E>,
+    ) -> Result<T, E> {
         let key = format!("{}{:032x}", self.lease_prefix(purpose), fastrand::u128(..));
-        let lease = &Lease { bucket: self, key, renewed: Mutex::new(Some(SystemTime::now())) };
+        let renewed = Arc::new(Renewed(Mutex::new(Some(SystemTime::now()))));
+        let watched = Arc::clone(&renewed);
+        let client = self.client.guarded(move || if watched.is_unbroken() { Ok(()) } else { Err(Error::LeaseLost) });
+        let lease = &Lease { bucket: self, key, renewed, client };
         lease.renew()?;
         let result = thread::scope(|scope| {
             let (_running, stopped) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while stopped.recv_timeout(RENEW_AFTER) == Err(RecvTimeoutError::Timeout) {
-                    // A failure matters only if it lasts, and then `confirm` reports it.
+                    // A failure matters only if it lasts, and then the lease lapses.
                     let _ = lease.renew();
                 }
             });
@@ -64,9 +87,8 @@ impl Bucket {
 }
 
 impl Lease<'_> {
-    /// Fails unless the lease has been held without a break.
-    pub(crate) fn confirm(&self) -> Result<()> {
-        if is_recent(*self.renewed.lock().expect("no holder panics")) { Ok(()) } else { Err(Error::LeaseLost) }
+    pub(crate) fn is_unbroken(&self) -> bool {
+        self.renewed.is_unbroken()
     }
 
     /// Ages are measured against this lease's own time, so only the store's clock counts.
@@ -83,8 +105,7 @@ impl Lease<'_> {
     fn renew(&self) -> Result<()> {
         let began = SystemTime::now();
         self.bucket.client.put(&self.key, &[])?;
-        let mut renewed = self.renewed.lock().expect("no holder panics");
-        *renewed = is_recent(*renewed).then_some(began);
+        self.renewed.extend_from(began);
         Ok(())
     }
 }

@@ -16,7 +16,6 @@ pub(crate) fn in_order<I: Send, O: Send>(
     work: impl Fn(I) -> Result<O> + Sync,
     mut take: impl FnMut(O) -> Result<()>,
 ) -> Result<()> {
-    let finish = |job: ScopedJoinHandle<Result<O>>| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     thread::scope(|scope| {
         let mut jobs = VecDeque::new();
         for input in inputs {
@@ -31,6 +30,14 @@ pub(crate) fn in_order<I: Send, O: Send>(
     })
 }
 
+/// Runs `aside` on a thread of its own while this one runs `work`.
+pub(crate) fn beside<A: Send, T>(aside: impl FnOnce() -> A + Send, work: impl FnOnce() -> T) -> (A, T) {
+    thread::scope(|scope| {
+        let (job, done) = (scope.spawn(aside), work());
+        (finish(job), done)
+    })
+}
+
 /// As [`in_order`], collecting the results.
 pub(crate) fn map<I: Send, O: Send>(
     inputs: impl IntoIterator<Item = I>,
@@ -42,4 +49,8 @@ pub(crate) fn map<I: Send, O: Send>(
         Ok(())
     })?;
     Ok(outputs)
+}
+
+fn finish<T>(job: ScopedJoinHandle<T>) -> T {
+    job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -24,6 +24,10 @@ impl Bucket {
     /// Plans a pull of `name` to a volume that holds the snapshots with the identities in `held`.
     ///
     /// Objects are kept below `spool` until [`Download::finish`], so that a second try need not fetch them again.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSnapshot`], or [`Error::Damaged`] or [`Error::Unsupported`] for its manifest.
     pub fn pull(&self, name: &str, held: &HashSet<u128>, spool: Option<&Path>) -> Result<Download<'_>> {
         check_name(name)?;
         let manifest = self.manifest(name)?.ok_or_else(|| Error::NoSnapshot(name.into()))?;
@@ -46,13 +50,18 @@ impl Download<'_> {
     }
 
     /// Writes the input for [`pandofs_stream::receive`]. `progress` is told of each object's size.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Damaged`], [`Error::Changed`] or [`Error::Output`]. What was written may then end between two streams, so
+    /// the receiver must ask for this [identity](Self::identity).
     pub fn write_to(&self, mut output: impl Write, progress: impl Fn(u64)) -> Result<()> {
         if self.route.is_empty() {
             pandofs_stream::send_unchanged(self.identity, &mut output)?;
         }
         parallel::in_order(
             requests(&self.route).map(Ok),
-            |pieces| Ok((pieces, self.fetch(pieces[0])?)),
+            |pieces| Ok((pieces, self.fetch(pieces[0].object)?)),
             |(pieces, bytes)| {
                 progress(bytes.len() as u64);
                 let mut parts =
@@ -75,7 +84,7 @@ impl Download<'_> {
         self.bucket.manifest(&self.name).is_ok_and(|manifest| !manifest.is_some_and(needs))
     }
 
-    fn fetch(&self, Piece { object, .. }: Piece) -> Result<Vec<u8>> {
+    fn fetch(&self, object: Object) -> Result<Vec<u8>> {
         if let Some(bytes) = self.spool.as_ref().and_then(|spool| spool.read(&object)) {
             return Ok(bytes);
         }

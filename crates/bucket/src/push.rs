@@ -10,6 +10,7 @@ use crate::layout::Object;
 use crate::lease::{Lease, Purpose};
 use crate::location::check_name;
 use crate::manifest::{Increment, Manifest, Piece};
+use crate::s3::Listed;
 use crate::{Bucket, Error, Result, parallel};
 
 /// Up to this size, an object is uploaded without asking whether the bucket has it.
@@ -48,6 +49,10 @@ pub struct Upload<'a> {
 
 impl Upload<'_> {
     /// Reads a stream to its end and uploads what the bucket lacks. `progress` is told of each frame's length.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stream`] if the stream fails, or is cut or damaged.
     pub fn read_from(&mut self, stream: impl Read, progress: impl Fn(u64)) -> Result<()> {
         let mut frames = Frames::new(stream);
         let frames = std::iter::from_fn(|| frames.next_bytes().map_err(Error::from).transpose());
@@ -70,6 +75,15 @@ impl Bucket {
     /// `send` is called up to twice, with the identity of a base or with none, and must give that stream to the upload.
     /// Pushing the same snapshot again does nothing, or goes on from where an earlier push failed. Any number of pushes
     /// may run at once; one that finds a sweep running waits for it.
+    ///
+    /// # Errors
+    ///
+    /// Those of `send`; [`Error::Exists`]; [`Error::Damaged`] or [`Error::Unsupported`] for the manifest at `name` or an
+    /// object to build on; [`Error::LeaseLost`] or [`Error::Unconfirmed`].
+    ///
+    /// # Panics
+    ///
+    /// If `send` succeeds without having given the upload a stream.
     pub fn push<E: From<Error>>(
         &self,
         name: &str,
@@ -87,34 +101,35 @@ impl Bucket {
             Err(Error::Damaged { .. }) if options.replace || options.whole => true,
             Err(error) => return Err(error.into()),
         };
-        let mut upload = |base| {
+        let mut upload = |base| -> Result<_, E> {
             let mut upload = Upload { bucket: self, trusting: !options.whole, pieces: Vec::new() };
             send(base, &mut upload)?;
             assert!(!upload.pieces.is_empty(), "`send` gives the upload a stream");
             Ok(upload.pieces)
         };
         self.with_lease(Purpose::Push, |lease| {
-            while lease.holders(Purpose::Sweep)?.alive {
-                std::thread::sleep(SWEEP_POLL);
-            }
-            let start = if options.whole { None } else { self.closest_manifest(snapshot)? };
-            match self.grow(start, snapshot, &mut upload) {
-                Ok(manifest) => self.publish(lease, name, &manifest, overwrite).map(Ok),
-                Err(error) => Ok(Err(error)),
-            }
-        })?
+            let list_markers = || if options.whole { Ok(Vec::new()) } else { self.client.list(&self.layout.markers()) };
+            let (markers, waited) = parallel::beside(list_markers, || wait_for_sweeps(lease));
+            let markers = waited.and(markers)?;
+            let (marked, manifest) = parallel::beside(
+                || self.client.put(&self.layout.marker(snapshot.identity, name), &[]),
+                // Only a manifest that is read after the wait is sure to keep its objects.
+                || self.grow(self.closest_manifest(&markers, snapshot)?, snapshot, &mut upload),
+            );
+            let manifest = manifest?;
+            Ok(marked.and_then(|()| self.publish(lease, name, &manifest, overwrite))?)
+        })
     }
 
     /// The manifest of the snapshot itself, under any name, or else of its best base.
-    fn closest_manifest(&self, snapshot: &Outgoing) -> Result<Option<Manifest>> {
-        let markers = self.client.list(&self.layout.markers())?;
+    fn closest_manifest(&self, markers: &[Listed], snapshot: &Outgoing) -> Result<Option<Manifest>> {
         let mut names = HashMap::<_, Vec<_>>::new();
         for (identity, name) in markers.iter().filter_map(|marker| self.layout.marked(&marker.key)) {
             names.entry(identity).or_default().push(name);
         }
         for identity in std::iter::once(&snapshot.identity).chain(&snapshot.bases) {
             for name in names.get(identity).into_iter().flatten() {
-                // A marker outlives its manifest until the next sweep.
+                // A marker comes before its manifest, and outlives it until the next sweep.
                 match self.manifest(name) {
                     Ok(Some(manifest)) if manifest.identity == *identity => return Ok(Some(manifest)),
                     Ok(_) | Err(Error::Damaged { .. } | Error::Unsupported(_)) => {}
@@ -175,19 +190,21 @@ impl Bucket {
     }
 
     fn publish(&self, lease: &Lease, name: &str, manifest: &Manifest, overwrite: bool) -> Result<()> {
-        self.client.put(&self.layout.marker(manifest.identity, name), &[])?;
-        lease.confirm()?;
         let (key, bytes) = (self.layout.manifest(name), manifest.encode());
         if overwrite {
-            return self.client.put(&key, &bytes);
+            lease.client.put(&key, &bytes)?;
+        } else if !lease.client.put_new(&key, &bytes)? {
+            // The manifest in the way may be this one, from an attempt whose answer was lost or from a twin of this push.
+            let is_this = |there: &Manifest| there.identity == manifest.identity;
+            self.manifest(name)?.filter(is_this).ok_or_else(|| Error::Exists(name.into()))?;
         }
-        // The manifest in the way may be this one, from an attempt whose answer was lost or from a twin of this push.
-        if self.client.put_new(&key, &bytes)?
-            || self.manifest(name)?.is_some_and(|there| there.identity == manifest.identity)
-        {
-            Ok(())
-        } else {
-            Err(Error::Exists(name.into()))
-        }
+        if lease.is_unbroken() { Ok(()) } else { Err(Error::Unconfirmed(name.into())) }
     }
+}
+
+fn wait_for_sweeps(lease: &Lease) -> Result<()> {
+    while lease.holders(Purpose::Sweep)?.alive {
+        std::thread::sleep(SWEEP_POLL);
+    }
+    Ok(())
 }

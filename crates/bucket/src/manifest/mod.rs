@@ -2,15 +2,12 @@
 //!
 //! A manifest names every object that it needs and no other manifest, so removing one snapshot never breaks another.
 
-use sha2::{Digest, Sha256};
+mod bytes;
+
+#[cfg(fuzzing)]
+pub use bytes::fuzz_manifest;
 
 use crate::layout::Object;
-use crate::{Error, Result};
-
-const MAGIC: [u8; 8] = *b"pandoman";
-/// The version in the low half, and feature flags, of which there are none yet, in the high half.
-const FORMAT: u32 = 1;
-const DIGEST_BYTES: usize = 32;
 
 /// A request costs about as much time and money as moving this many bytes more.
 const REQUEST_BYTES: u64 = 16 << 10;
@@ -112,88 +109,6 @@ impl Manifest {
     pub(crate) fn objects(&self) -> impl Iterator<Item = Object> {
         self.whole.iter().copied().chain(pieces_of(&self.history)).map(|piece| piece.object)
     }
-
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut out = [&MAGIC[..], &FORMAT.to_le_bytes(), &self.identity.to_le_bytes()].concat();
-        out.extend([self.weight_bytes, self.whole_weight_bytes].map(u64::to_le_bytes).as_flattened());
-        out.extend([self.history.len() as u32, self.whole_at as u32].map(u32::to_le_bytes).as_flattened());
-        put_pieces(&mut out, &self.whole);
-        for increment in &self.history {
-            out.extend(increment.base.to_le_bytes());
-            put_pieces(&mut out, &increment.pieces);
-        }
-        out.extend(Sha256::digest(&out));
-        out
-    }
-
-    pub(crate) fn decode(key: &str, bytes: &[u8]) -> Result<Manifest> {
-        let damaged = |what| Error::Damaged { key: key.into(), what };
-        let checked =
-            bytes.split_last_chunk::<DIGEST_BYTES>().filter(|(body, digest)| Sha256::digest(body)[..] == digest[..]);
-        let (mut rest, _) = checked.ok_or_else(|| damaged("it fails its checksum"))?;
-        if take(&mut rest) != Some(MAGIC) {
-            return Err(damaged("it is not a manifest"));
-        }
-        if take(&mut rest) != Some(FORMAT.to_le_bytes()) {
-            return Err(Error::Unsupported(key.into()));
-        }
-        take_manifest(&mut rest).filter(|_| rest.is_empty()).ok_or_else(|| damaged("it is malformed"))
-    }
-}
-
-/// The entry point of a fuzz target. A manifest that is accepted must be usable, and encode as it came.
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub fn fuzz_manifest(body: &[u8]) {
-    let mut bytes = [&MAGIC[..], &FORMAT.to_le_bytes(), body].concat();
-    bytes.extend(Sha256::digest(&bytes));
-    if let Ok(mut manifest) = Manifest::decode("key", &bytes) {
-        assert_eq!(manifest.encode(), bytes);
-        let route = manifest.route(|base| base % 2 == 0);
-        assert_eq!(requests(&route).flatten().count(), route.len());
-        let _ = (fetched_bytes(&route), manifest.objects().count());
-        manifest.extend(1, 1, route.clone());
-        if manifest.is_due_for_whole() {
-            manifest.set_whole(route);
-        }
-    }
-}
-
-fn put_pieces(out: &mut Vec<u8>, pieces: &[Piece]) {
-    out.extend((pieces.len() as u32).to_le_bytes());
-    for piece in pieces {
-        out.extend(piece.object.digest);
-        out.extend([piece.object.size_bytes, piece.offset, piece.length_bytes].map(u32::to_le_bytes).as_flattened());
-    }
-}
-
-fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
-    rest.split_off(..N)?.try_into().ok()
-}
-
-fn take_u32(rest: &mut &[u8]) -> Option<u32> {
-    take(rest).map(u32::from_le_bytes)
-}
-
-fn take_manifest(rest: &mut &[u8]) -> Option<Manifest> {
-    let identity = u128::from_le_bytes(take(rest)?);
-    let (weight_bytes, whole_weight_bytes) = (u64::from_le_bytes(take(rest)?), u64::from_le_bytes(take(rest)?));
-    let (increments, whole_at) = (take_u32(rest)?, take_u32(rest)?);
-    let whole = take_pieces(rest)?;
-    let increment = |_| Some(Increment { base: u128::from_le_bytes(take(rest)?), pieces: take_pieces(rest)? });
-    let history = (0..increments).map(increment).collect::<Option<_>>()?;
-    let manifest = Manifest { identity, weight_bytes, whole, whole_weight_bytes, history, whole_at: whole_at as usize };
-    (whole_at <= increments).then_some(manifest)
-}
-
-fn take_pieces(rest: &mut &[u8]) -> Option<Vec<Piece>> {
-    let count = take_u32(rest)?;
-    let piece = |_| {
-        let object = Object { digest: take(rest)?, size_bytes: take_u32(rest)? };
-        let piece = Piece { object, offset: take_u32(rest)?, length_bytes: take_u32(rest)? };
-        (piece.offset.checked_add(piece.length_bytes)? <= object.size_bytes).then_some(piece)
-    };
-    (0..count).map(piece).collect()
 }
 
 #[cfg(test)]
@@ -207,7 +122,7 @@ mod tests {
     }
 
     /// Snapshot 0 is whole and weighs 30 MiB. Each day after it rewrites 1 MiB.
-    fn after_days(days: u8) -> Manifest {
+    pub(super) fn after_days(days: u8) -> Manifest {
         let mut manifest = Manifest::new(0, 30 << 20, stream(0, 30 * MIB));
         (1..=days).for_each(|day| manifest.extend(day.into(), 30 << 20, stream(day, MIB)));
         manifest
@@ -234,21 +149,5 @@ mod tests {
         grown.extend(1, 90 << 20, stream(1, 60 * MIB));
         shrunk.extend(1, 10 << 20, stream(1, 100));
         assert!(!grown.is_due_for_whole() && shrunk.is_due_for_whole());
-    }
-
-    #[test]
-    fn a_manifest_comes_back_and_no_changed_byte_makes_its_reader_panic() {
-        let bytes = after_days(2).encode();
-        assert_eq!(Manifest::decode("key", &bytes).unwrap(), after_days(2));
-        for at in 0..bytes.len() - DIGEST_BYTES {
-            let mut changed = bytes.clone();
-            changed[at] ^= 0xff;
-            assert!(matches!(Manifest::decode("key", &changed), Err(Error::Damaged { .. })));
-            changed.truncate(bytes.len() - DIGEST_BYTES);
-            changed.extend(Sha256::digest(&changed));
-            if let Ok(manifest) = Manifest::decode("key", &changed) {
-                assert_eq!(manifest.encode(), changed);
-            }
-        }
     }
 }

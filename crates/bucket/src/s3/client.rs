@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use md5::{Digest, Md5};
-use rusty_s3::actions::ListObjectsV2;
+use rusty_s3::actions::{ListObjectsV2, PutObject};
 use rusty_s3::{Credentials, Method, S3Action};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::{Agent, http};
@@ -24,11 +24,14 @@ const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 const OBJECT_BYTES_MAX: u64 = 512 << 20;
 const PAGE_KEYS_MAX: usize = 1000;
 
+/// Its clones share their connections.
+#[derive(Clone)]
 pub(crate) struct Client {
     agent: Agent,
     bucket: rusty_s3::Bucket,
     credentials: Option<Credentials>,
     attempts: u32,
+    guard: Arc<dyn Fn() -> Result<()> + Send + Sync>,
 }
 
 pub(crate) struct Listed {
@@ -62,7 +65,18 @@ impl Client {
         let style = settings.style(bucket);
         let bucket = rusty_s3::Bucket::new(settings.endpoint, style, bucket.to_owned(), settings.region)
             .map_err(|error| Error::Invalid(format!("the endpoint and the bucket make no address: {error}")))?;
-        Ok(Client { agent, bucket, credentials: settings.credentials, attempts: settings.attempts })
+        Ok(Client {
+            agent,
+            bucket,
+            credentials: settings.credentials,
+            attempts: settings.attempts,
+            guard: Arc::new(|| Ok(())),
+        })
+    }
+
+    /// A client that asks `guard` before each attempt, since the retries of one request can take many minutes.
+    pub(crate) fn guarded(&self, guard: impl Fn() -> Result<()> + Send + Sync + 'static) -> Client {
+        Client { guard: Arc::new(guard), ..self.clone() }
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
@@ -76,12 +90,12 @@ impl Client {
     }
 
     pub(crate) fn put(&self, key: &str, body: &[u8]) -> Result<()> {
-        self.success(self.request(self.put_action(key, body), body)?).map(drop)
+        self.success(self.request(self.put_action(key, body)?, body)?).map(drop)
     }
 
     /// Returns false if the key exists. A store that cannot tell gets a plain put.
     pub(crate) fn put_new(&self, key: &str, body: &[u8]) -> Result<bool> {
-        let mut action = self.put_action(key, body);
+        let mut action = self.put_action(key, body)?;
         action.headers_mut().insert("if-none-match", "*");
         let reply = self.request(action, body)?;
         match reply.status {
@@ -97,7 +111,7 @@ impl Client {
 
     /// Lists every key that starts with `prefix`, however many pages that takes.
     pub(crate) fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
-        let malformed = || Error::Refused("a listing with something that is none; check the endpoint".into());
+        let malformed = || Error::Refused("with something other than a whole listing; check the endpoint".into());
         let mut listed = Vec::new();
         let mut action = self.bucket.list_objects_v2(self.credentials.as_ref());
         action.with_prefix(prefix);
@@ -118,10 +132,13 @@ impl Client {
     }
 
     /// The digest has the store refuse a body that was damaged on the way.
-    fn put_action<'a>(&'a self, key: &'a str, body: &[u8]) -> rusty_s3::actions::PutObject<'a> {
+    fn put_action<'a>(&'a self, key: &'a str, body: &[u8]) -> Result<PutObject<'a>> {
+        if body.len() as u64 >= OBJECT_BYTES_MAX {
+            return Err(Error::Invalid(format!("{key} would be too large to read back; push the tree in parts")));
+        }
         let mut action = self.bucket.put_object(self.credentials.as_ref(), key);
         action.headers_mut().insert("content-md5", base64::engine::general_purpose::STANDARD.encode(Md5::digest(body)));
-        action
+        Ok(action)
     }
 
     fn found(&self, reply: Reply) -> Result<Option<Reply>> {
@@ -140,6 +157,7 @@ impl Client {
     fn request<'a>(&self, mut action: impl S3Action<'a>, body: &[u8]) -> Result<Reply> {
         let mut attempts = 0;
         loop {
+            (self.guard)()?;
             attempts += 1;
             let (cause, throttled, hopeless) = match self.attempt(&mut action, body) {
                 Ok(reply) if reply.is_passing_failure() => {
@@ -192,4 +210,54 @@ fn read_certificates(path: &Path) -> Result<RootCerts> {
         }
     }
     if certificates.is_empty() { Err(unusable("it holds no certificate".into())) } else { Ok(certificates.into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+    use super::*;
+    use crate::Choices;
+
+    /// A client of a server that gives one answer to every request, and the count of those requests.
+    fn client_of(status: u16, body: &str) -> (Client, Arc<AtomicU32>) {
+        let (listener, requests) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicU32::new(0)));
+        let endpoint = Some(format!("http://{}", listener.local_addr().unwrap()));
+        let (counted, body) = (Arc::clone(&requests), body.to_owned());
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+                counted.fetch_add(1, SeqCst);
+                let headers = format!("Connection: close\r\nContent-Length: {}", body.len());
+                write!(socket, "HTTP/1.1 {status} Status\r\n{headers}\r\n\r\n{body}").unwrap();
+            }
+        });
+        let choices = Choices { endpoint, profile: None, unsigned: true };
+        let settings = Settings::resolve(&choices, |_| None, |_| Ok(String::new())).unwrap();
+        (Client::new(settings, "bucket").unwrap(), requests)
+    }
+
+    #[test]
+    fn a_guard_stops_the_retries_of_a_request() {
+        let (client, requests) = client_of(503, "");
+        let seen = Arc::clone(&requests);
+        let guarded = client.guarded(move || if seen.load(SeqCst) < 2 { Ok(()) } else { Err(Error::LeaseLost) });
+        assert!(matches!(guarded.delete("key"), Err(Error::LeaseLost)));
+        assert_eq!(requests.load(SeqCst), 2);
+    }
+
+    /// A sweep would delete the objects of every manifest that such a listing left out.
+    #[test]
+    fn no_cut_listing_or_other_page_is_taken_for_a_whole_listing() {
+        let listing = |is_cut: bool| {
+            let namespace = "http://s3.amazonaws.com/doc/2006-03-01/";
+            format!("<ListBucketResult xmlns='{namespace}'><IsTruncated>{is_cut}</IsTruncated></ListBucketResult>")
+        };
+        assert!(client_of(200, &listing(false)).0.list("").unwrap().is_empty());
+        for page in [&listing(true), "<html><body>Sign in</body></html>", "<Error><Code>Busy</Code></Error>", ""] {
+            assert!(matches!(client_of(200, page).0.list(""), Err(Error::Refused(_))), "{page}");
+        }
+    }
 }

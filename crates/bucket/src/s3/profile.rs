@@ -1,4 +1,7 @@
 //! The AWS `config` and `credentials` files.
+//!
+//! INI libraries know nothing of their nested settings, and the AWS SDK's parser brings an async runtime and providers
+//! that ask a metadata address.
 
 use std::collections::HashMap;
 

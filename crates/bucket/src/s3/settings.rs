@@ -36,11 +36,15 @@ pub struct Settings {
 
 impl Settings {
     /// Reads the `AWS_` variables and the profile files, as the AWS tools do. This makes no request and runs no program.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoCredentials`], or [`Error::Invalid`] for a file, a profile or a value that cannot be used.
     pub fn from_environment(choices: &Choices) -> Result<Settings> {
         Settings::resolve(choices, |name| std::env::var(name).ok(), |path| std::fs::read_to_string(path))
     }
 
-    fn resolve(
+    pub(super) fn resolve(
         choices: &Choices,
         variable: impl Fn(&str) -> Option<String>,
         read: impl Fn(&Path) -> io::Result<String>,

@@ -1,12 +1,13 @@
 //! `send`, `receive`, `push`, `pull` and `bucket`.
 
+#[path = "../../../stream/tests/stream/describe.rs"]
+mod describe;
 mod faults;
+mod golden;
 mod pipes;
 mod proxy;
 mod server;
 mod store;
-
-use std::path::Path;
 
 use pandofs_volume::{CloneOptions, Options, Privileges, Volume};
 
@@ -32,16 +33,14 @@ fn overwrite(volume: &Volume, offset: usize, data: &[u8]) {
     volume.write(volume.resolve("work/large").unwrap().node(), offset as u64, data, Privileges::Keep).unwrap();
 }
 
-/// Compares the snapshots of one name, each a directory of files, in two images.
+/// All that travels of a tree, a line to an entry.
+fn listing(image: &Image, name: &str) -> Vec<String> {
+    describe::describe(&Volume::open(&image.path, Options::default().read_only(true)).unwrap(), name)
+}
+
 #[track_caller]
 fn assert_same(first: &Image, second: &Image, name: &str) {
-    let files = |image: &Image| {
-        let volume = Volume::open(&image.path, Options::default().read_only(true)).unwrap();
-        let entries = volume.read_directory(name).unwrap().into_iter();
-        let read = |file| volume.read_file(Path::new(name).join(file)).unwrap();
-        entries.map(|(file, attributes)| (read(file.clone()), attributes.modified, file)).collect::<Vec<_>>()
-    };
-    assert!(files(first) == files(second), "{name} differs");
+    assert_eq!(listing(first, name), listing(second, name));
 }
 
 #[track_caller]

@@ -136,6 +136,11 @@ impl Store {
         ListObjectsV2::parse_response(&page).unwrap().contents.into_iter().map(|object| object.key).collect()
     }
 
+    pub(super) fn get(&self, key: &str) -> Vec<u8> {
+        let url = self.bucket.get_object(Some(&self.credentials), key).sign(MINUTE);
+        self.agent.get(url.as_str()).call().unwrap().body_mut().read_to_vec().unwrap()
+    }
+
     pub(super) fn put(&self, key: &str, body: &[u8]) {
         self.agent.put(self.bucket.put_object(Some(&self.credentials), key).sign(MINUTE).as_str()).send(body).unwrap();
     }

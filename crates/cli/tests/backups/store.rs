@@ -11,7 +11,8 @@ fn only_what_the_other_side_lacks_moves() {
     let (here, there) = (image_of(16 << 20), Image::new());
     snapshot(&here, "two", |volume| overwrite(volume, 9_000_000, &[7; 16]));
     assert!(store.proxy.traffic_of(|| store.push(&here, "one").succeeds()).up_bytes > 16 << 20);
-    assert!(store.proxy.traffic_of(|| store.push(&here, "two").succeeds()).up_bytes < 2048);
+    let change = store.proxy.traffic_of(|| store.push(&here, "two").succeeds());
+    assert!(change.up_bytes < 2048 && change.requests == 9, "{change:?}");
     assert_eq!(store.proxy.traffic_of(|| store.push(&here, "two").succeeds()).up_bytes, 0);
     let odd = "two/a b+c%é&?";
     let renamed = || store.reach(pandofs!("push", here.tree("two"), store.url(odd))).succeeds();

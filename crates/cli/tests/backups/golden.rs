@@ -1,0 +1,79 @@
+//! The sample of a bucket in format 1 stays readable. A test beside the decoder checks that it uses every feature.
+
+use std::fs;
+use std::path::Path;
+
+use super::server::Store;
+use super::*;
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../bucket/tests/samples/format-1");
+const NAMES: [&str; 2] = ["daily/last", "first"];
+
+/// What the bucket says of each snapshot, and the tree of that name in `image`.
+fn catalogue(store: &Store, image: &Image) -> String {
+    let rows = store.bucket("list", "").arg("--json").json();
+    let snapshots = rows["snapshots"].as_array().unwrap().iter().map(|row| {
+        let [name, identity] = ["name", "identity"].map(|field| row[field].as_str().unwrap());
+        let entries = listing(image, name.trim_start_matches("daily/")).join("\n");
+        format!("{name}: identity {identity}, weight {}, pull {}\n{entries}\n", row["size_bytes"], row["pull_bytes"])
+    });
+    snapshots.collect()
+}
+
+fn pull(store: &Store, image: &Image, name: &str) {
+    store.reach(pandofs!("pull", store.url(name), image.tree(name.trim_start_matches("daily/")))).succeeds();
+}
+
+#[test]
+fn the_sample_of_format_1_is_pulled_in_full_and_can_be_built_on() {
+    let Some(store) = Store::new() else { return };
+    let keys = shell(SAMPLE, "find pandofs -type f | LC_ALL=C sort");
+    keys.lines().for_each(|key| store.put(key, &fs::read(Path::new(SAMPLE).join(key)).unwrap()));
+    store.bucket("sweep", "").succeeds();
+    let mut kept = store.keys("");
+    kept.sort();
+    assert_eq!(kept, keys.lines().collect::<Vec<_>>());
+
+    // The last snapshot comes from its whole stream to one volume, and from all its increments to the other.
+    let (afresh, follower) = (Image::new(), Image::new());
+    NAMES.iter().for_each(|name| pull(&store, &afresh, name));
+    NAMES.iter().rev().for_each(|name| pull(&store, &follower, name));
+    for image in [&afresh, &follower] {
+        assert_eq!(catalogue(&store, image), fs::read_to_string(format!("{SAMPLE}.txt")).unwrap());
+    }
+
+    pandofs!("clone", afresh.tree("last"), afresh.tree("work")).succeeds();
+    snapshot(&afresh, "next", |volume| overwrite(volume, 0, b"next"));
+    store.push(&afresh, "next").succeeds();
+    assert!(store.proxy.traffic_of(|| store.pull(&follower, "next").succeeds()).down_bytes < 4096);
+    assert_same(&afresh, &follower, "next");
+}
+
+#[test]
+#[ignore = "makes the sample if it is missing; that of a released format must never change"]
+fn make_the_sample() {
+    if fs::exists(SAMPLE).unwrap() {
+        return;
+    }
+    let (store, here) = (Store::new().unwrap(), Image::new());
+    snapshot(&here, "first", |volume| {
+        // These make several frames, of which only the first and the last change. The noise pays for a long history.
+        volume.write_file("work/large", &b"changes a little ".repeat(1000)).unwrap();
+        volume.write_file("work/middle", &b"the same in every snapshot ".repeat(400_000)).unwrap();
+        volume.write_file("work/noise", &random_bytes(1, 8000)).unwrap();
+    });
+    store.push(&here, "first").succeeds();
+    for day in 1..=18 {
+        let name = if day < 18 { day.to_string() } else { "last".into() };
+        snapshot(&here, &name, |volume| overwrite(volume, day * 100, name.as_bytes()));
+        store.reach(pandofs!("push", "--replace", here.tree(&name), store.url("daily/last"))).succeeds();
+    }
+    store.bucket("sweep", "").succeeds();
+
+    for key in store.keys("") {
+        let path = Path::new(SAMPLE).join(&key);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, store.get(&key)).unwrap();
+    }
+    fs::write(format!("{SAMPLE}.txt"), catalogue(&store, &here)).unwrap();
+}
