@@ -7,10 +7,10 @@ use pandofs_store::{Batch, Store};
 use parking_lot::Mutex;
 
 use crate::error::unless_damaged;
-use crate::live::{Serials, Table};
+use crate::live::{NodeTable, Serials};
 use crate::schema::{HEADER_KEY, Header, Inode, Number, Place, with_merges};
 use crate::time::Clock;
-use crate::{Caller, Device, Error, Info, Kind, Options, Result, Space, Stats, View};
+use crate::{Device, Error, Info, Options, Result, Space, Stats, View};
 
 /// A file system in a store.
 ///
@@ -31,7 +31,7 @@ pub(crate) struct Shared {
     pub(crate) turn: Mutex<Serials>,
     /// Held while keys move, so that a place and a view taken under it agree. Readers never wait for the device
     /// with it, and changes fetch what they will need before they take either lock.
-    pub(crate) table: Mutex<Table>,
+    pub(crate) table: Mutex<NodeTable>,
 }
 
 impl Volume {
@@ -58,7 +58,7 @@ impl Volume {
     pub(crate) fn format(store: Store, clock: Clock) -> Result<Volume> {
         let mut batch = Batch::new();
         batch.put(HEADER_KEY, Header { serial_limit: Serials::FIRST }.encode());
-        batch.put(Place::tree().record_key(), new_root(0o755, &clock).encode(Number::ZERO));
+        batch.put(Place::tree().record_key(), Inode::root(0o755, clock.now()).encode(Number::ZERO));
         store.write(batch)?;
         store.sync()?;
         Volume::load(store, clock)
@@ -71,8 +71,8 @@ impl Volume {
             None => Serials::beyond_all_used(clock.now()),
         };
         let root = unless_damaged(Inode::load(&store.view(), &Place::tree(), Number::ZERO))?;
-        let root = root.filter(Inode::is_directory).unwrap_or_else(|| new_root(0o700, &clock));
-        let (turn, table) = (Mutex::new(Serials::new(serial_limit)), Mutex::new(Table::new(root)));
+        let root = root.filter(Inode::is_directory).unwrap_or_else(|| Inode::root(0o700, clock.now()));
+        let (turn, table) = (Mutex::new(Serials::new(serial_limit)), Mutex::new(NodeTable::new(root)));
         let volume = Volume { shared: Arc::new(Shared { store, clock, publishing: Mutex::new(()), turn, table }) };
         volume.erase_all_hidden();
         Ok(volume)
@@ -137,10 +137,4 @@ impl std::fmt::Debug for Volume {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Volume").finish_non_exhaustive()
     }
-}
-
-fn new_root(mode: u16, clock: &Clock) -> Inode {
-    let (mut root, owner) = (Inode::blank(Kind::Directory, mode, clock.now()), Caller::current());
-    (root.number, root.uid, root.gid) = (Number::ROOT, owner.uid, owner.gid);
-    root
 }

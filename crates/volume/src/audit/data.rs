@@ -8,8 +8,8 @@ use pandofs_store::Scan;
 use super::Audit;
 use super::plan::{Relative, Stretch, stretches};
 use crate::error::unless_damaged;
-use crate::file::{Extents, checked_block};
-use crate::schema::{DataKey, Family, Inode, Number, Place, Record, decode_extent};
+use crate::file::Extents;
+use crate::schema::{DataKey, Family, Inode, Number, Place, Record, checked_block, decode_extent};
 use crate::{BLOCK_BYTES, Error, FILE_BYTES_MAX, Kind, Result};
 
 /// The file whose keys a scan is passing through.

@@ -6,7 +6,7 @@ use super::Audit;
 use super::plan::{lasting, lasting_records};
 use crate::error::unless_damaged;
 use crate::live::erase;
-use crate::schema::{CloneMark, Family, Inode, Mark, Number, Place, Record, marks_below};
+use crate::schema::{CloneMark, Family, Inode, Mark, Number, Place, Record, links_below};
 use crate::time::Clock;
 use crate::{Error, Kind, Result, Timestamp};
 
@@ -39,8 +39,8 @@ impl Audit {
             })?;
         }
         // What is hidden may be half made, so it is not checked. But the names in its index count as links.
-        for marked in marks_below(&self.view, &Place::all_hidden()) {
-            if let Some((_, Mark::Link(link))) = unless_damaged(marked)? {
+        for hidden in links_below(&self.view, &Place::all_hidden()) {
+            if let Some((_, link)) = unless_damaged(hidden)? {
                 expected.linked.entry(link).and_modify(|linked| linked.names += 1);
             }
         }

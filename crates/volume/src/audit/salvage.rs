@@ -10,7 +10,7 @@ use pandofs_store::{Batch, Scan, Store, View};
 use super::plan::{Relative, Stretch, lasting_records, relatives, stretches};
 use super::{Audit, Problem};
 use crate::error::unless_damaged;
-use crate::live::{Serials, Table};
+use crate::live::{NodeTable, Serials};
 use crate::schema::{Family, HEADER_KEY, Header, Inode, Mark, Number, Place, marks_below};
 use crate::time::Clock;
 use crate::{Error, NAME_BYTES_MAX, Result, Volume};
@@ -57,7 +57,7 @@ impl Volume {
         let mended = mend(store, &audit.partial)?;
         disown_snapshots(store, &audit)?;
         *serials = Serials::new(serial_limit);
-        *new.shared.table.lock() = Table::new(Inode::load(&store.view(), &Place::tree(), Number::ZERO)?);
+        *new.shared.table.lock() = NodeTable::new(Inode::load(&store.view(), &Place::tree(), Number::ZERO)?);
         store.sync()?;
         Ok(Salvaged {
             files: mended.files,

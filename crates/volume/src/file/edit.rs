@@ -6,7 +6,7 @@ use pandofs_store::{Batch, Store};
 
 use super::allocation::{Allocation, count};
 use super::{Extents, blocks_touching, bytes_of, overlap};
-use crate::live::{POINT_DELETES_MAX, Stamp, erase};
+use crate::live::{Observed, POINT_DELETES_MAX, Stamp, erase};
 use crate::schema::patch::{self, PATCH};
 use crate::schema::{DataKey, Inode, Place};
 use crate::{BLOCK_BYTES, Error, FILE_BYTES_MAX, NodeId, Privileges, Result, StoreError, Volume};
@@ -80,10 +80,9 @@ impl Volume {
             return Err(Error::Snapshot);
         }
         if let Some(offset) = near.filter(|_| node.inode.mapped) {
-            let (inode, location) = (node.inode.clone(), table.locate(id)?);
-            let view = location.view(&self.shared.store);
+            let Observed { view, place, inode } = table.observe(id, &self.shared.store)?;
             drop(table);
-            Extents::new(|| view, &location.place, &inode, offset / BLOCK_BYTES).next().transpose()?;
+            Extents::new(|| view, &place, &inode, offset / BLOCK_BYTES).next().transpose()?;
         }
         Ok(())
     }

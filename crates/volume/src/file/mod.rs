@@ -9,7 +9,6 @@ mod write;
 use std::ops::Range;
 
 pub(crate) use allocation::{Extents, join_touching};
-pub(crate) use read::checked_block;
 pub use write::Allocate;
 
 use crate::BLOCK_BYTES;

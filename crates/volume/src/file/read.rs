@@ -5,18 +5,15 @@ use std::ops::Range;
 use pandofs_store::View;
 
 use super::{Extents, blocks_touching, bytes_of};
-use crate::schema::{DataKey, Inode, Place};
+use crate::error::unless_damaged;
+use crate::live::Observed;
+use crate::schema::{DataKey, Place, checked_block};
 use crate::{BLOCK_BYTES, Error, NodeId, Result, Volume};
-
-/// Refuses a value that cannot be a block.
-pub(crate) fn checked_block(value: &[u8]) -> Result<&[u8]> {
-    if value.len() as u64 <= BLOCK_BYTES { Ok(value) } else { Err(Error::Corrupt("a block is too long")) }
-}
 
 impl Volume {
     /// Reads into `buffer`, and returns how much it filled: all of it, unless the file ends first.
     pub fn read(&self, node: NodeId, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        let (view, place, inode) = self.open_for_reading(node)?;
+        let Observed { view, place, inode } = self.observe_file(node)?;
         let length_bytes = inode.size_bytes.saturating_sub(offset).min(buffer.len() as u64);
         if length_bytes == 0 {
             return Ok(0);
@@ -28,7 +25,7 @@ impl Volume {
         }
         // A point query can use filters. That makes it faster for one block, and may take it past damage.
         let scanned = blocks.end - blocks.start > 1
-            && crate::error::unless_damaged(scan_blocks(&view, &place, blocks.clone(), &mut target))?.is_some();
+            && unless_damaged(scan_blocks(&view, &place, blocks.clone(), &mut target))?.is_some();
         if !scanned {
             target.filled_bytes = 0;
             for block in blocks {
@@ -54,7 +51,7 @@ impl Volume {
 
     /// The bytes of the first extent that ends after `offset`, and the size of the file.
     fn extent_from(&self, node: NodeId, offset: u64) -> Result<(Option<Range<u64>>, u64)> {
-        let (view, place, inode) = self.open_for_reading(node)?;
+        let Observed { view, place, inode } = self.observe_file(node)?;
         if offset >= inode.size_bytes {
             return Err(Error::PastEnd);
         }
@@ -62,11 +59,9 @@ impl Volume {
         Ok((extent.as_ref().map(bytes_of), inode.size_bytes))
     }
 
-    fn open_for_reading(&self, node: NodeId) -> Result<(View, Place, Inode)> {
-        let table = self.shared.table.lock();
-        let (inode, location) = (&table.node(node)?.inode, table.locate(node)?);
-        inode.require_file()?;
-        Ok((location.view(&self.shared.store), location.place, inode.clone()))
+    fn observe_file(&self, node: NodeId) -> Result<Observed> {
+        let file = self.shared.table.lock().observe(node, &self.shared.store)?;
+        file.inode.require_file().map(|()| file)
     }
 }
 

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use super::table::{IdHasher, Name};
+use super::id_hasher::IdHasher;
+use super::node::Name;
 
 /// How many names are sure to be remembered; up to twice as many are.
 const GENERATION_NAMES: usize = 1 << 16;

@@ -7,8 +7,8 @@ use pandofs_store::View;
 use parking_lot::MutexGuard;
 
 use super::cursors::FIRST_OFFSET;
-use super::table::Name;
-use super::{Slot, Table};
+use super::node::Name;
+use super::{NodeTable, Slot};
 use crate::schema::{Number, Place, Record, Resolved};
 use crate::{Attributes, Error, NodeId, Result, Volume};
 
@@ -93,7 +93,7 @@ impl Volume {
 
     /// The name that an offset stands for. The empty name is the start; a listing whose name was removed so long ago
     /// that it is forgotten starts there again, which repeats entries but skips none.
-    fn name_at(&self, table: &mut MutexGuard<Table>, directory: NodeId, offset: u64) -> Result<Name> {
+    fn name_at(&self, table: &mut MutexGuard<NodeTable>, directory: NodeId, offset: u64) -> Result<Name> {
         if offset < FIRST_OFFSET {
             return Ok(Name::default());
         }
@@ -129,7 +129,7 @@ fn read_page(view: &View, place: &Place, base: Number, after: &[u8], count: usiz
 }
 
 fn offer(
-    table: &mut Table,
+    table: &mut NodeTable,
     slot: Slot,
     offset: u64,
     found: Resolved,

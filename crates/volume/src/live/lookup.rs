@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use pandofs_store::View;
 use parking_lot::MutexGuard;
 
-use super::{Home, Slot, Table};
+use super::{Home, NodeTable, Slot};
 use crate::schema::{Number, Place, Record, Resolved};
 use crate::{Attributes, Error, NodeId, Result, Stale, Volume};
 
@@ -132,7 +132,7 @@ impl Volume {
     }
 
     /// Finds a name's node, of which the caller must count a use before it unlocks the table.
-    fn find(&self, table: &mut MutexGuard<Table>, parent: NodeId, name: &[u8]) -> Result<Option<NodeId>> {
+    fn find(&self, table: &mut MutexGuard<NodeTable>, parent: NodeId, name: &[u8]) -> Result<Option<NodeId>> {
         if let Some(child) = table.directory(parent)?.known(name) {
             return Ok(child);
         }
@@ -150,11 +150,11 @@ impl Volume {
     /// keeps the lock, and finds in the cache what the first one read.
     pub(super) fn read_below<T>(
         &self,
-        table: &mut MutexGuard<Table>,
+        table: &mut MutexGuard<NodeTable>,
         directory: NodeId,
         read: impl Fn(&View, &Place, Number) -> Result<T>,
     ) -> Result<T> {
-        let prepare = |table: &Table| -> Result<_> {
+        let prepare = |table: &NodeTable| -> Result<_> {
             Ok((self.shared.store.view(), table.locate(directory)?.place, table.node(directory)?.inode.number))
         };
         let (version, (view, place, base)) = (table.version, prepare(table)?);

@@ -6,11 +6,10 @@
 
 use std::sync::Arc;
 
-use super::table::Pin;
-use super::{Home, InnerLinks, Parcel, Stamp, Transaction, erase};
-use crate::error::unless_damaged;
-use crate::schema::{Family, Place};
-use crate::{BLOCK_BYTES, Error, NodeId, Result, StoreError, Volume};
+use super::node::Pin;
+use super::{Home, Observed, Parcel, Stamp, Transaction, erase};
+use crate::schema::Family;
+use crate::{BLOCK_BYTES, NodeId, Result, Volume};
 
 const PINNED_BYTES_MAX: u64 = 1 << 20;
 /// With less free space than this, what pins hold may be needed.
@@ -26,8 +25,8 @@ impl Transaction<'_> {
         let changed = self.stamp.unwrap_or(inode.changed);
         self.amend(id, |inode| (inode.links, inode.changed, inode.clone_root) = (0, changed, false))?;
         if inode.blocks > PINNED_BYTES_MAX / BLOCK_BYTES {
-            let (parcel, hidden) = (self.lift(id)?, self.serials.take());
-            return self.land(id, parcel, Home::Hidden(hidden));
+            let (parcel, hidden) = (self.pick_up(id)?, self.serials.take());
+            return self.put_down(id, parcel, Home::Hidden(hidden));
         }
         self.batch.delete(place.record_key());
         erase(&mut self.batch, &place, &inode);
@@ -48,10 +47,9 @@ impl Volume {
         if !matches!(node.home, Home::Gone(_)) || node.inode.is_directory() {
             return Ok(());
         }
-        let location = table.locate(id)?;
-        let view = location.view(&self.shared.store);
+        let Observed { view, place, .. } = table.observe(id, &self.shared.store)?;
         drop(table);
-        let parcel = Parcel::copy_of_data(&view, location.place)?;
+        let parcel = Parcel::copy_of_data(&view, place)?;
         Transaction::run(&self.shared, None, |transaction| {
             if !matches!(transaction.table.node(id)?.home, Home::Gone(_)) {
                 return Ok(());
@@ -59,7 +57,7 @@ impl Volume {
             // The copy frees the original, and with it everything else that the pin held.
             transaction.batch.use_reserve();
             let hidden = transaction.serials.take();
-            transaction.land(id, parcel, Home::Hidden(hidden))
+            transaction.put_down(id, parcel, Home::Hidden(hidden))
         })
     }
 
@@ -98,55 +96,6 @@ impl Volume {
             if let Err(error) = self.unpin(id) {
                 tracing::debug!(%error, "a removed file stays pinned");
             }
-        }
-    }
-
-    /// Erases the hidden files and trees whose last use has ended.
-    pub(super) fn erase_abandoned(&self) {
-        loop {
-            let Some((hidden, inode)) = self.shared.table.lock().abandoned.pop() else { return };
-            let place = Place::hidden(hidden);
-            self.erase_hidden(|transaction| {
-                if inode.is_directory() {
-                    transaction.cut_links(&place, &place, InnerLinks::Erase)?;
-                }
-                if inode.is_directory() || inode.clone_root {
-                    transaction.batch.delete_prefix(place.prefix(Family::Index));
-                }
-                transaction.batch.delete(place.record_key());
-                erase(&mut transaction.batch, &place, &inode);
-                Ok(())
-            });
-        }
-    }
-
-    /// Erases all that is hidden, when nothing can be using it: on opening and on closing.
-    pub(crate) fn erase_all_hidden(&self) {
-        self.erase_hidden(|transaction| {
-            let mut records = transaction.store().view().prefix(Place::HIDDEN_RECORDS);
-            if let Some(None) = unless_damaged(records.next_entry())? {
-                return Ok(());
-            }
-            let all = Place::all_hidden();
-            transaction.cut_links(&all, &all, InnerLinks::Erase)?;
-            transaction.batch.delete_prefix(Place::HIDDEN_RECORDS);
-            for family in [Family::Data, Family::Index, Family::Metadata] {
-                transaction.batch.delete_prefix(all.prefix(family));
-            }
-            Ok(())
-        });
-    }
-
-    /// No caller is waiting for this, and what fails now is done again when the volume is next opened.
-    fn erase_hidden(&self, erase: impl FnOnce(&mut Transaction) -> Result<()>) {
-        let erased = Transaction::run(&self.shared, None, |transaction| {
-            erase(transaction)?;
-            transaction.batch.use_reserve();
-            Ok(())
-        });
-        match erased {
-            Ok(()) | Err(Error::Store(StoreError::ReadOnly(_))) => {}
-            Err(error) => tracing::warn!(%error, "removed files keep their space until the volume is next opened"),
         }
     }
 }

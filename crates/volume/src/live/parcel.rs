@@ -2,9 +2,9 @@
 
 use pandofs_store::{Batch, Bytes, View};
 
-use super::{Home, Slot, Transaction};
+use super::{Home, Observed, Slot, Transaction};
 use crate::error::unless_damaged;
-use crate::schema::{DataKey, Family, Inode, Mark, Place, Record};
+use crate::schema::{DataKey, Family, Inode, Place};
 use crate::{BLOCK_BYTES, NodeId, Result, Volume};
 
 /// Up to this much, copying keys is cheaper than the seam that a range operation leaves in the store.
@@ -98,33 +98,35 @@ impl Parcel {
 /// Erases the records and data below a place, reading nothing. The index is left to the caller.
 pub(crate) fn erase(batch: &mut Batch, place: &Place, inode: &Inode) {
     if inode.is_directory() {
-        batch.delete_prefix(place.prefix(Family::Metadata));
-    }
-    if inode.is_directory() || inode.mapped || inode.blocks > POINT_DELETES_MAX {
+        erase_tree(batch, place);
+    } else if inode.mapped || inode.blocks > POINT_DELETES_MAX {
         batch.delete_prefix(place.prefix(Family::Data));
     } else {
         (0..inode.blocks).for_each(|block| _ = batch.delete(place.data_key(DataKey::Block(block))));
     }
 }
 
+/// Does what [`erase`] does, for a directory or for something of unknown kind.
+pub(crate) fn erase_tree(batch: &mut Batch, place: &Place) {
+    batch.delete_prefix(place.prefix(Family::Metadata)).delete_prefix(place.prefix(Family::Data));
+}
+
 impl Volume {
     /// Reads what moving a node will need, so that the wait for the device holds no one else up.
     pub(super) fn prefetch_parcel(&self, id: NodeId) -> Result<()> {
         let table = self.shared.table.lock();
-        let node = table.node(id)?;
-        if node.written {
+        if table.node(id)?.written {
             return Ok(());
         }
-        let (inode, location) = (node.inode.clone(), table.locate(id)?);
-        let view = location.view(&self.shared.store);
+        let Observed { view, place, inode } = table.observe(id, &self.shared.store)?;
         drop(table);
-        Parcel::gather(&view, location.place, &inode, COPY_BYTES_MAX).map(drop)
+        Parcel::gather(&view, place, &inode, COPY_BYTES_MAX).map(drop)
     }
 }
 
 impl Transaction<'_> {
-    /// Takes a node, its record and all below it from where they are. [`land`](Self::land) must follow.
-    pub(crate) fn lift(&mut self, id: NodeId) -> Result<Parcel> {
+    /// Takes a node, its record and all below it from where they are. [`put_down`](Self::put_down) must follow.
+    pub(crate) fn pick_up(&mut self, id: NodeId) -> Result<Parcel> {
         let place = self.table.locate(id)?.place;
         self.batch.delete(place.record_key());
         let parcel = Parcel::gather(&self.store().view(), place, self.inode(id)?, COPY_BYTES_MAX)?;
@@ -147,7 +149,7 @@ impl Transaction<'_> {
     }
 
     /// Gives a node a home, and puts its record and its parcel there.
-    pub(crate) fn land(&mut self, id: NodeId, mut parcel: Parcel, home: Home) -> Result<()> {
+    pub(crate) fn put_down(&mut self, id: NodeId, mut parcel: Parcel, home: Home) -> Result<()> {
         self.set_home(id, home.clone())?;
         if let Home::Named(slot) = home {
             self.bind(slot, id)?;
@@ -157,21 +159,5 @@ impl Transaction<'_> {
         parcel.put_keys(&mut self.batch, &location.place);
         parcel.move_ranges(&mut self.batch, location.place);
         Ok(())
-    }
-
-    /// Makes a name lead to a hard-linked node, leaving its link count alone.
-    pub(super) fn add_alias(&mut self, slot: Slot, id: NodeId, link: u64) -> Result<()> {
-        let place = self.place_of(&slot)?;
-        self.batch.put(place.record_key(), Record::encode_link(link));
-        self.batch.put(place.prefix(Family::Index), Mark::Link(link).encode());
-        self.bind(slot, id)
-    }
-
-    /// Removes a name of a hard-linked node, leaving its link count alone.
-    pub(super) fn remove_alias(&mut self, slot: &Slot) -> Result<()> {
-        let place = self.place_of(slot)?;
-        self.batch.delete(place.record_key());
-        self.batch.delete(place.prefix(Family::Index));
-        self.unbind(slot)
     }
 }

@@ -1,123 +1,16 @@
-//! The table of nodes. A node knows its directory and its name, so renaming a tree changes one node.
+//! The table of nodes: which there are, what names lead to them, and when they go.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
-use std::sync::Arc;
-
-use pandofs_store::{Batch, Store, View};
 
 use super::cursors::Cursors;
-use crate::schema::{Inode, Number, Place, Resolved, TOUCH, touch};
+use super::id_hasher::IdHasher;
+use super::node::{Directory, Name, Node};
+use super::{Home, Slot};
+use crate::schema::{Inode, Number, Resolved};
 use crate::{Attributes, Error, NodeId, Result, Timestamp};
 
-pub(crate) type Name = Arc<[u8]>;
-
-/// A name in a directory.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Slot {
-    pub(crate) parent: NodeId,
-    pub(crate) name: Name,
-}
-
-impl Slot {
-    pub(crate) fn new(parent: NodeId, name: &[u8]) -> Slot {
-        Slot { parent, name: name.into() }
-    }
-}
-
-/// What decides a node's place.
-#[derive(Clone)]
-pub(crate) enum Home {
-    Root,
-    /// The node's only name.
-    Named(Slot),
-    /// The id that the records of its names hold.
-    Linked(u64),
-    /// Removed or staged, under this id. It is erased when the node goes.
-    Hidden(u64),
-    /// Removed, with no keys left in the store. Its data, if it has any, is still visible in a pin.
-    Gone(Option<Arc<Pin>>),
-}
-
-/// Keeps the data of a removed file readable.
-pub(crate) struct Pin {
-    pub(crate) view: View,
-    pub(crate) place: Place,
-    pub(crate) since: Timestamp,
-}
-
-pub(crate) struct Node {
-    pub(crate) inode: Inode,
-    pub(crate) home: Home,
-    /// Whether the node is in a snapshot. Nothing moves in or out of one, so this never changes.
-    pub(crate) read_only: bool,
-    /// Whether its data was written through this node, and so is likely to be in memory.
-    pub(crate) written: bool,
-    uses: u64,
-    directory: Option<Box<Directory>>,
-}
-
-/// What is known of a directory's entries.
-#[derive(Default)]
-pub(crate) struct Directory {
-    children: HashMap<Name, NodeId>,
-    /// How many entries have no node, if that is known. At zero, failed lookups need no store.
-    pub(crate) unseen: Option<u64>,
-    /// The name that a lookup last failed to find, which a create is likely to ask about next.
-    pub(super) missing: Option<Name>,
-    /// An offset that no entry comes after.
-    pub(super) end: Option<u64>,
-    /// Whether someone may be holding an offset.
-    pub(super) listed: bool,
-}
-
-impl Directory {
-    pub(crate) fn children(&self) -> &HashMap<Name, NodeId> {
-        &self.children
-    }
-
-    /// `Some` if memory alone can tell what the name leads to.
-    pub(super) fn known(&self, name: &[u8]) -> Option<Option<NodeId>> {
-        let child = self.children.get(name).copied();
-        (child.is_some() || self.unseen == Some(0) || self.missing.as_deref() == Some(name)).then_some(child)
-    }
-}
-
-/// Where a node's keys are.
-pub(crate) struct Location {
-    pub(crate) place: Place,
-    /// The number that its record is relative to.
-    pub(crate) base: Number,
-    /// False if the store has no keys for it.
-    pub(crate) stored: bool,
-    /// Whether it, or a tree that it is in, has been removed.
-    pub(crate) removed: bool,
-    pin: Option<Arc<Pin>>,
-}
-
-impl Location {
-    /// A view that has the node's data at `place`. It must be taken under the same lock as the location was.
-    pub(crate) fn view(&self, store: &Store) -> View {
-        self.pin.as_ref().map_or_else(|| store.view(), |pin| pin.view.clone())
-    }
-
-    /// Adds to a batch the least that turns the stored record from `before` into `after`.
-    pub(crate) fn save(&self, batch: &mut Batch, before: &Inode, after: &Inode) {
-        if !self.stored || before == after {
-            return;
-        }
-        let mut touched = before.clone();
-        touched.touch(after.modified);
-        if touched == *after {
-            batch.upsert(self.place.record_key(), TOUCH, touch(after.modified));
-        } else {
-            batch.put(self.place.record_key(), after.encode(self.base));
-        }
-    }
-}
-
 /// Every node that is in use, and the directories above them.
-pub(crate) struct Table {
+pub(crate) struct NodeTable {
     nodes: HashMap<NodeId, Box<Node>, IdHasher>,
     /// The node of each hard-linked file, by link id.
     linked: HashMap<u64, NodeId, IdHasher>,
@@ -136,9 +29,9 @@ pub(crate) struct Table {
     pub(super) surplus_offered: usize,
 }
 
-impl Table {
-    pub(crate) fn new(root: Inode) -> Table {
-        let mut table = Table {
+impl NodeTable {
+    pub(crate) fn new(root: Inode) -> NodeTable {
+        let mut table = NodeTable {
             nodes: HashMap::default(),
             linked: HashMap::default(),
             aliases: BTreeSet::new(),
@@ -190,45 +83,6 @@ impl Table {
     /// The directories in which nodes have been found.
     pub(super) fn directories(&self) -> impl Iterator<Item = (NodeId, &Directory)> {
         self.nodes.iter().filter_map(|(id, node)| Some((*id, node.directory.as_deref()?)))
-    }
-
-    pub(crate) fn locate(&self, id: NodeId) -> Result<Location> {
-        let (mut node, mut names, mut base) = (self.node(id)?, Vec::with_capacity(16), None);
-        let (top, stored, pin) = loop {
-            match &node.home {
-                Home::Named(slot) => {
-                    names.push(&slot.name[..]);
-                    node = self.node(slot.parent)?;
-                    base.get_or_insert(node.inode.number);
-                }
-                Home::Root => break (Place::tree(), true, None),
-                Home::Linked(link) => break (Place::linked(*link), true, None),
-                Home::Hidden(hidden) => break (Place::hidden(*hidden), true, None),
-                Home::Gone(Some(pin)) => break (pin.place.clone(), false, Some(pin.clone())),
-                // No serial is zero, so nothing is ever found here.
-                Home::Gone(None) => break (Place::hidden(0), false, None),
-            }
-        };
-        let removed = node.inode.links == 0;
-        Ok(Location { place: top.descend(&names), base: base.unwrap_or(Number::ZERO), stored, removed, pin })
-    }
-
-    /// The place of one of a node's names in the visible tree.
-    pub(crate) fn visible_place(&self, id: NodeId) -> Option<Place> {
-        let own = self.locate(id).ok().filter(|location| location.stored).map(|location| location.place);
-        let aliases = self.aliases(id).filter_map(|slot| Some(self.locate(slot.parent).ok()?.place.child(&slot.name)));
-        own.into_iter().chain(aliases).find(|place| Place::tree().contains(place))
-    }
-
-    /// Whether `id` is `ancestor` or lies below it.
-    pub(crate) fn is_within(&self, mut id: NodeId, ancestor: NodeId) -> bool {
-        while id != ancestor {
-            match self.node(id).map(|node| &node.home) {
-                Ok(Home::Named(slot)) => id = slot.parent,
-                _ => return false,
-            }
-        }
-        true
     }
 
     /// The id for a new node. Two files have one number about once in 2^32 pairs, and must not share a node then.
@@ -385,27 +239,6 @@ impl Table {
     }
 }
 
-pub(super) type IdHasher = BuildHasherDefault<MultiplyHasher>;
-
-/// Hashes numbers that callers cannot choose.
-#[derive(Default)]
-pub(super) struct MultiplyHasher(u64);
-
-impl Hasher for MultiplyHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    fn write_u64(&mut self, value: u64) {
-        let product = u128::from(self.0 ^ value) * 0x9e37_79b9_7f4a_7c15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -413,7 +246,7 @@ mod tests {
 
     #[test]
     fn files_with_one_number_get_different_nodes() {
-        let mut table = Table::new(Inode::blank(Kind::Directory, 0o755, Timestamp::default()));
+        let mut table = NodeTable::new(Inode::blank(Kind::Directory, 0o755, Timestamp::default()));
         let mut inode = Inode::blank(Kind::File, 0o644, Timestamp::default());
         inode.number = Number { upper: 5, lower: 9 };
         let [first, second] = [b"a", b"b"].map(|name| {

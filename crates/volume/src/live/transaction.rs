@@ -8,10 +8,10 @@ use pandofs_store::{Batch, Store};
 use parking_lot::MutexGuard;
 
 use super::lookup::fetch;
-use super::{Home, Serials, Slot, Table};
+use super::{Home, NodeTable, Serials, Slot};
 use crate::schema::{Inode, Place};
 use crate::volume::Shared;
-use crate::{Error, NodeId, Result, Timestamp, Volume};
+use crate::{Attributes, NodeId, Result, Timestamp, Volume};
 
 /// The time to give to what a change touches; `None` in a stage, where times are only ever set outright.
 pub(crate) type Stamp = Option<Timestamp>;
@@ -27,7 +27,7 @@ enum Undo {
 
 pub(crate) struct Transaction<'a> {
     pub(crate) shared: &'a Shared,
-    pub(crate) table: MutexGuard<'a, Table>,
+    pub(crate) table: MutexGuard<'a, NodeTable>,
     pub(crate) serials: MutexGuard<'a, Serials>,
     pub(crate) batch: Batch,
     pub(crate) stamp: Stamp,
@@ -50,6 +50,20 @@ impl Volume {
         let result = Transaction::run(&self.shared, stamp, change);
         self.erase_abandoned();
         result
+    }
+
+    /// Makes a change that yields a node, and counts a use of that node only if the change is made.
+    pub(crate) fn transact_for_node(
+        &self,
+        stamp: Stamp,
+        change: impl FnOnce(&mut Transaction) -> Result<NodeId>,
+    ) -> Result<Attributes> {
+        self.release_pins_if_scarce();
+        self.transact(stamp, |transaction| {
+            let id = change(transaction)?;
+            transaction.hand_out(id)?;
+            transaction.table.attributes(id)
+        })
     }
 }
 
@@ -122,19 +136,6 @@ impl<'a> Transaction<'a> {
 
     pub(crate) fn place_of(&self, slot: &Slot) -> Result<Place> {
         Ok(self.table.locate(slot.parent)?.place.child(&slot.name))
-    }
-
-    /// Checks that names may be added to a directory and taken from it.
-    pub(crate) fn require_writable_directory(&self, id: NodeId) -> Result<()> {
-        let mut node = self.table.node(id)?;
-        node.inode.require_directory()?;
-        if node.read_only {
-            return Err(Error::Snapshot);
-        }
-        while let Home::Named(slot) = &node.home {
-            node = self.table.node(slot.parent)?;
-        }
-        if node.inode.links == 0 { Err(Error::NotFound) } else { Ok(()) }
     }
 
     /// Adds a node that has no home yet.

@@ -4,6 +4,7 @@ use crate::time::NANOSECONDS_PER_SECOND;
 use crate::{Error, Result, Timestamp};
 
 pub(super) const MALFORMED: Error = Error::Corrupt("a stored value is malformed");
+pub(super) const MALFORMED_KEY: Error = Error::Corrupt("a key is malformed");
 
 /// Appends primitives to a value.
 pub(super) trait Encode {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use super::Number;
-use crate::{Attributes, BLOCK_BYTES, Error, Kind, NAME_BYTES_MAX, New, Privileges, Result, Timestamp};
+use crate::{Attributes, BLOCK_BYTES, Caller, Error, Kind, NAME_BYTES_MAX, New, Privileges, Result, Timestamp};
 
 const SETUID: u16 = 0o4000;
 pub(crate) const SETGID: u16 = 0o2000;
@@ -83,6 +83,12 @@ impl Inode {
             created: now,
             rare: None,
         }
+    }
+
+    /// An empty root directory that belongs to the current user.
+    pub(crate) fn root(mode: u16, now: Timestamp) -> Inode {
+        let Caller { uid, gid, .. } = Caller::current();
+        Inode { number: Number::ROOT, uid, gid, ..Inode::blank(Kind::Directory, mode, now) }
     }
 
     pub(crate) fn new(new: New, mode: u16, now: Timestamp) -> Result<Inode> {

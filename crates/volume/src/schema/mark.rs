@@ -85,3 +85,12 @@ pub(crate) fn marks_below(view: &View, place: &Place) -> impl Iterator<Item = Re
         Ok((Place::decode(&key[1..])?, Mark::decode(&value)?))
     })
 }
+
+/// The names of hard-linked files at and below a place, depth first, each with its link id.
+pub(crate) fn links_below(view: &View, place: &Place) -> impl Iterator<Item = Result<(Place, u64)>> + use<> {
+    marks_below(view, place).filter_map(|marked| match marked {
+        Ok((name, Mark::Link(link))) => Some(Ok((name, link))),
+        Ok((_, Mark::Clone(_))) => None,
+        Err(error) => Some(Err(error)),
+    })
+}

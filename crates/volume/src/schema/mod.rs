@@ -3,7 +3,7 @@
 //! ```text
 //! D place \0 a end      the start of an extent of a file with holes
 //! D place \0 b block    up to 4 KiB of a file
-//! H                     the header: version, features, next number
+//! H                     the header: version, serial limit, features
 //! I place               the index: a name of a hard-linked file, or the root of a clone
 //! M parent \0 name      a record: an inode, or the id of a hard-linked file
 //! ```
@@ -12,19 +12,23 @@
 //! hard-linked file, and `h<id>` for something hidden that does not outlive the process: removed or staged.
 
 mod codec;
+mod data;
 mod header;
 mod inode;
 mod keys;
 mod mark;
 mod number;
 pub(crate) mod patch;
+mod place;
 mod record;
 
+pub(crate) use data::{DataKey, checked_block, decode_extent, encode_extent};
 pub(crate) use header::{HEADER_KEY, Header};
 pub(crate) use inode::{Inode, SETGID};
-pub(crate) use keys::{DataKey, Family, Place, decode_extent, encode_extent, first_name};
-pub(crate) use mark::{CloneMark, Mark, marks_below};
+pub(crate) use keys::Family;
+pub(crate) use mark::{CloneMark, Mark, links_below, marks_below};
 pub(crate) use number::Number;
+pub(crate) use place::{Place, first_name};
 pub(crate) use record::{Record, Resolved, TOUCH, touch};
 
 use crate::Options;

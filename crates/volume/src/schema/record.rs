@@ -56,7 +56,7 @@ impl Record {
     pub(crate) fn resolve(self, view: &View) -> Result<Resolved> {
         match self {
             Record::Inode(inode) => Ok(Resolved { inode, link: None }),
-            Record::Link(id) => match Inode::load(view, &Place::linked(id), Number::ZERO)? {
+            Record::Link(id) => match Inode::load_linked(view, id)? {
                 inode if inode.is_directory() => Err(Error::Corrupt("a hard link leads to a directory")),
                 inode => Ok(Resolved { inode, link: Some(id) }),
             },
@@ -71,6 +71,11 @@ impl Inode {
             Some(Record::Inode(inode)) => Ok(inode),
             _ => Err(Error::Corrupt("an inode is missing")),
         }
+    }
+
+    /// Loads the inode of the hard-linked file with this id.
+    pub(crate) fn load_linked(view: &View, link: u64) -> Result<Inode> {
+        Inode::load(view, &Place::linked(link), Number::ZERO)
     }
 
     /// The fields that neighbours tend to share come first, so that they compress as one match.

@@ -67,12 +67,12 @@ impl Volume {
             transaction.require_displaceable(NodeId::ROOT, displace)?;
             let old_names = transaction.table.directory(NodeId::ROOT)?.children().keys();
             names.extend(old_names.map(|name| OsStr::from_bytes(name).to_owned()));
-            let (old, new) = (transaction.lift(NodeId::ROOT)?, transaction.lift(id)?);
+            let (old, new) = (transaction.pick_up(NodeId::ROOT)?, transaction.pick_up(id)?);
             transaction.swap_with_root(id)?;
             transaction.amend(id, |inode| inode.links = 0)?;
             let hidden = transaction.serials.take();
-            transaction.land(id, old, Home::Hidden(hidden))?;
-            transaction.land(NodeId::ROOT, new, Home::Root)?;
+            transaction.put_down(id, old, Home::Hidden(hidden))?;
+            transaction.put_down(NodeId::ROOT, new, Home::Root)?;
             transaction.cut_links(&Place::tree(), &Place::hidden(hidden), InnerLinks::Keep)
         })?;
         nodes.push(NodeId::ROOT);
@@ -100,7 +100,7 @@ impl Transaction<'_> {
             }
             None => Vec::new(),
         };
-        let parcel = self.lift(id)?;
+        let parcel = self.pick_up(id)?;
         self.enter(slot.clone(), id, parcel)?;
         Ok(changed)
     }

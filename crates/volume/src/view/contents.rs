@@ -5,8 +5,8 @@ use std::ops::Range;
 use pandofs_store::Scan;
 
 use super::{Entry, View};
-use crate::file::{blocks_touching, checked_block};
-use crate::schema::DataKey;
+use crate::file::blocks_touching;
+use crate::schema::{DataKey, checked_block};
 use crate::{BLOCK_BYTES, Result};
 
 static ZEROS: [u8; BLOCK_BYTES as usize] = [0; BLOCK_BYTES as usize];

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::{Entry, Tree, View, Walk};
-use crate::file::{checked_block, join_touching, overlap};
-use crate::schema::{DataKey, Family, Place, first_name};
+use crate::file::{join_touching, overlap};
+use crate::schema::{DataKey, Family, Place, checked_block, first_name};
 use crate::{Attributes, BLOCK_BYTES, Kind, Result};
 
 /// An entry that differs between two trees.

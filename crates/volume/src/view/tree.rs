@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::{CloneInfo, Contents, Diff, View, Walk};
 use crate::file::{Extents, blocks_touching, bytes_of, overlap};
 use crate::paths::names_in;
-use crate::schema::{Inode, Mark, Place, Record, Resolved, marks_below};
+use crate::schema::{Inode, Mark, Place, Record, Resolved, links_below};
 use crate::{Attributes, Error, Kind, Result};
 
 /// A file of any kind, under one of its names.
@@ -168,13 +168,8 @@ impl Tree {
 
     /// The names of hard-linked files, as places relative to the root, with their link ids.
     pub(super) fn linked_names(&self) -> Result<Vec<(Place, u64)>> {
-        let mut names = Vec::new();
-        for marked in marks_below(self.view.store(), &self.place) {
-            if let (place, Mark::Link(link)) = marked? {
-                names.extend(place.relative_to(&self.place).map(|relative| (relative, link)));
-            }
-        }
-        Ok(names)
+        let relative = |(name, link): (Place, u64)| (name.relative_to(&self.place).unwrap_or_default(), link);
+        links_below(self.view.store(), &self.place).map(|linked| linked.map(relative)).collect()
     }
 
     /// Counts the entries and adds up their sizes. It reads no data.

@@ -1,0 +1,57 @@
+//! Erasing hidden places: each when its last use ends, and all of them when the volume is opened or closed.
+
+use super::{InnerLinks, Transaction, erase};
+use crate::error::unless_damaged;
+use crate::schema::{Family, Place};
+use crate::{Error, Result, StoreError, Volume};
+
+impl Volume {
+    /// Erases the hidden files and trees whose last use has ended.
+    pub(super) fn erase_abandoned(&self) {
+        loop {
+            let Some((hidden, inode)) = self.shared.table.lock().abandoned.pop() else { return };
+            let place = Place::hidden(hidden);
+            self.erase_hidden(|transaction| {
+                if inode.is_directory() {
+                    transaction.cut_links(&place, &place, InnerLinks::Erase)?;
+                }
+                if inode.is_directory() || inode.clone_root {
+                    transaction.batch.delete_prefix(place.prefix(Family::Index));
+                }
+                transaction.batch.delete(place.record_key());
+                erase(&mut transaction.batch, &place, &inode);
+                Ok(())
+            });
+        }
+    }
+
+    /// Erases all that is hidden, when nothing can be using it: on opening and on closing.
+    pub(crate) fn erase_all_hidden(&self) {
+        self.erase_hidden(|transaction| {
+            let mut records = transaction.store().view().prefix(Place::HIDDEN_RECORDS);
+            if let Some(None) = unless_damaged(records.next_entry())? {
+                return Ok(());
+            }
+            let all = Place::all_hidden();
+            transaction.cut_links(&all, &all, InnerLinks::Erase)?;
+            transaction.batch.delete_prefix(Place::HIDDEN_RECORDS);
+            for family in [Family::Data, Family::Index, Family::Metadata] {
+                transaction.batch.delete_prefix(all.prefix(family));
+            }
+            Ok(())
+        });
+    }
+
+    /// No caller is waiting for this, and what fails now is done again when the volume is next opened.
+    fn erase_hidden(&self, erase: impl FnOnce(&mut Transaction) -> Result<()>) {
+        let erased = Transaction::run(&self.shared, None, |transaction| {
+            erase(transaction)?;
+            transaction.batch.use_reserve();
+            Ok(())
+        });
+        match erased {
+            Ok(()) | Err(Error::Store(StoreError::ReadOnly(_))) => {}
+            Err(error) => tracing::warn!(%error, "removed files keep their space until the volume is next opened"),
+        }
+    }
+}
