@@ -1,22 +1,23 @@
 //! The hard links in a tree that is being removed.
+//!
+//! A name counts towards its file's links until it is cut, hidden or not. So the volume is consistent after each file,
+//! and once a tree is out of sight its links can be cut in steps, or when the volume is next opened.
 
 use std::collections::BTreeMap;
 
-use pandofs_store::Batch;
-
 use super::{Observed, Slot, Transaction, erase};
 use crate::error::unless_damaged;
-use crate::schema::{Family, Inode, Mark, Number, Place, links_below, marks_below};
+use crate::schema::{Family, Inode, Number, Place, links_below};
 use crate::{NodeId, Result, Volume};
 
-const ERASURE_BYTES_MAX: usize = 16 << 10;
+/// A full volume has room for a batch of this size.
+const STEP_BYTES: usize = 16 << 10;
 
-/// What becomes of hard-linked files whose names all lie in a tree that is being removed.
+/// What becomes of hard-linked files whose names all lie in the tree.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum InnerLinks {
     /// They stay, for those who still use the tree.
     Keep,
-    /// They go, and the caller erases the whole tree.
     Erase,
 }
 
@@ -37,44 +38,71 @@ impl Volume {
 }
 
 impl Transaction<'_> {
-    /// Removes the names of hard-linked files from a tree that the store shows at `was` and the batch has moved to
-    /// `is`. Returns the nodes that lost links. Damage is passed over, so that a damaged tree can be removed.
-    pub(crate) fn cut_links(&mut self, was: &Place, is: &Place, inner: InnerLinks) -> Result<Vec<NodeId>> {
-        let view = self.store().view();
-        let mut names: BTreeMap<u64, Vec<Place>> = BTreeMap::new();
-        for marked in marks_below(&view, was) {
-            if let Some((place, Mark::Link(link))) = unless_damaged(marked)? {
-                names.entry(link).or_default().extend(place.relative_to(was).map(|relative| is.join(&relative)));
-            }
+    /// Cuts the links between the outside and a tree that the store shows at `was` and the batch has moved to `is`.
+    /// Returns the nodes that lost links.
+    pub(crate) fn cut_outer_links(&mut self, was: &Place, is: &Place) -> Result<Vec<NodeId>> {
+        let mut changed = Vec::new();
+        for (link, names) in self.names_by_link(was)? {
+            changed.extend(self.cut_names(link, is, &names, InnerLinks::Keep)?);
         }
-        let (mut changed, mut erasures) = (Vec::new(), Batch::new());
-        for (link, places) in names {
-            let live = self.table.linked(link).map(|id| self.hold(id)).transpose()?;
-            let inode = match live {
-                Some(id) => Some(self.inode(id)?.clone()),
-                None => unless_damaged(Inode::load_linked(&view, link))?,
-            };
-            let Some(inode) = inode else { continue };
-            let links = inode.links.saturating_sub(places.len() as u32);
-            if links == 0 && inner == InnerLinks::Keep {
-                continue;
-            }
-            for place in places.iter().filter(|_| inner == InnerLinks::Keep) {
-                self.batch.delete(place.record_key()).delete(place.prefix(Family::Index));
-            }
-            match live {
-                Some(id) => self.cut_live_links(id, is, links)?,
-                None if links == 0 => erase_linked(&mut erasures, link, &inode, &places),
-                None => self.set_stored_links(link, inode, links),
-            }
-            changed.extend(live);
-            // Nothing visible leads to these files, so they can go in batches that a full volume has room for.
-            if erasures.len_bytes() >= ERASURE_BYTES_MAX {
-                self.store().write(std::mem::take(&mut erasures))?;
-            }
-        }
-        self.store().write(erasures)?;
         Ok(changed)
+    }
+
+    /// Cuts the links of a tree that nothing visible leads into, and writes as it goes. The nodes that lose links are
+    /// added to `changed`, also if it then fails.
+    pub(crate) fn cut_links_in_steps(
+        &mut self,
+        tree: &Place,
+        inner: InnerLinks,
+        changed: &mut Vec<NodeId>,
+    ) -> Result<()> {
+        for (link, names) in self.names_by_link(tree)? {
+            changed.extend(self.cut_names(link, tree, &names, inner)?);
+            if self.batch.len_bytes() >= STEP_BYTES {
+                self.write_removal()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The names in a tree, relative to it, of each hard-linked file. Damage is passed over here and below, so that a
+    /// damaged tree can be removed.
+    fn names_by_link(&self, tree: &Place) -> Result<BTreeMap<u64, Vec<Place>>> {
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for linked in links_below(&self.store().view(), tree) {
+            if let Some((name, link)) = unless_damaged(linked)? {
+                names.entry(link).or_default().extend(name.relative_to(tree));
+            }
+        }
+        Ok(names)
+    }
+
+    /// Takes from one file its names in a tree. Returns its node, if it has one and was changed.
+    fn cut_names(&mut self, link: u64, tree: &Place, names: &[Place], inner: InnerLinks) -> Result<Option<NodeId>> {
+        let live = self.table.linked(link).map(|id| self.hold(id)).transpose()?;
+        let inode = match live {
+            Some(id) => Some(self.inode(id)?.clone()),
+            // A view that stayed from step to step would hold on to the space that the steps need.
+            None => unless_damaged(Inode::load_linked(&self.store().view(), link))?,
+        };
+        let Some(mut inode) = inode else { return Ok(None) };
+        inode.links = inode.links.saturating_sub(names.len() as u32);
+        if inode.links == 0 && inner == InnerLinks::Keep {
+            return Ok(None);
+        }
+        for name in names.iter().map(|name| tree.join(name)) {
+            self.batch.delete(name.record_key()).delete(name.prefix(Family::Index));
+        }
+        let place = Place::linked(link);
+        match live {
+            Some(id) => self.cut_live_links(id, tree, inode.links)?,
+            None if inode.links == 0 => erase(self.batch.delete(place.record_key()), &place, &inode),
+            None => {
+                inode.changed = self.stamp.unwrap_or(inode.changed);
+                self.batch.put(place.record_key(), inode.encode(Number::ZERO));
+            }
+        }
+        Ok(live)
     }
 
     fn cut_live_links(&mut self, id: NodeId, tree: &Place, links_left: u32) -> Result<()> {
@@ -85,17 +113,4 @@ impl Transaction<'_> {
         }
         if links_left == 0 { self.orphan(id) } else { self.set_links(id, links_left) }
     }
-
-    fn set_stored_links(&mut self, link: u64, mut inode: Inode, links_left: u32) {
-        (inode.links, inode.changed) = (links_left, self.stamp.unwrap_or(inode.changed));
-        self.batch.put(Place::linked(link).record_key(), inode.encode(Number::ZERO));
-    }
-}
-
-fn erase_linked(batch: &mut Batch, link: u64, inode: &Inode, names: &[Place]) {
-    for name in names {
-        batch.delete(name.record_key()).delete(name.prefix(Family::Index));
-    }
-    let place = Place::linked(link);
-    erase(batch.use_reserve().delete(place.record_key()), &place, inode);
 }

@@ -13,7 +13,7 @@ impl Volume {
             let place = Place::hidden(hidden);
             self.erase_hidden(|transaction| {
                 if inode.is_directory() {
-                    transaction.cut_links(&place, &place, InnerLinks::Erase)?;
+                    transaction.cut_links_in_steps(&place, InnerLinks::Erase, &mut Vec::new())?;
                 }
                 if inode.is_directory() || inode.clone_root {
                     transaction.batch.delete_prefix(place.prefix(Family::Index));
@@ -28,12 +28,11 @@ impl Volume {
     /// Erases all that is hidden, when nothing can be using it: on opening and on closing.
     pub(crate) fn erase_all_hidden(&self) {
         self.erase_hidden(|transaction| {
-            let mut records = transaction.store().view().prefix(Place::HIDDEN_RECORDS);
-            if let Some(None) = unless_damaged(records.next_entry())? {
+            if let Some(None) = unless_damaged(transaction.store().view().prefix(Place::HIDDEN_RECORDS).next_entry())? {
                 return Ok(());
             }
             let all = Place::all_hidden();
-            transaction.cut_links(&all, &all, InnerLinks::Erase)?;
+            transaction.cut_links_in_steps(&all, InnerLinks::Erase, &mut Vec::new())?;
             transaction.batch.delete_prefix(Place::HIDDEN_RECORDS);
             for family in [Family::Data, Family::Index, Family::Metadata] {
                 transaction.batch.delete_prefix(all.prefix(family));
@@ -46,8 +45,7 @@ impl Volume {
     fn erase_hidden(&self, erase: impl FnOnce(&mut Transaction) -> Result<()>) {
         let erased = Transaction::run(&self.shared, None, |transaction| {
             erase(transaction)?;
-            transaction.batch.use_reserve();
-            Ok(())
+            transaction.write_removal()
         });
         match erased {
             Ok(()) | Err(Error::Store(StoreError::ReadOnly(_))) => {}

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 
 use pandofs_store::View;
 
-use super::{Home, InnerLinks, Slot, Transaction};
+use super::{Home, Slot, Transaction};
 use crate::schema::Place;
 use crate::{Error, NodeId, Result, Volume};
 
@@ -90,16 +90,16 @@ impl Transaction<'_> {
         if !self.inode(id)?.is_directory() {
             return self.remove_childless(slot, id).map(|()| vec![id]);
         }
-        self.note_leaving(slot.parent, id)?;
-        self.hide_tree(id)
+        let (was, is) = (self.place_of(slot)?, self.hide_tree(slot, id)?);
+        self.cut_outer_links(&was, &is)
     }
 
-    /// Moves a directory out of sight, to be erased when nothing in it is in use.
-    pub(crate) fn hide_tree(&mut self, id: NodeId) -> Result<Vec<NodeId>> {
-        let (place, hidden) = (self.table.locate(id)?.place, self.serials.take());
+    /// Moves a directory out of sight, to be erased when nothing in it is in use. Returns its new place.
+    pub(crate) fn hide_tree(&mut self, slot: &Slot, id: NodeId) -> Result<Place> {
+        self.note_leaving(slot.parent, id)?;
         self.amend(id, |inode| inode.links = 0)?;
-        let parcel = self.pick_up(id)?;
+        let (parcel, hidden) = (self.pick_up(id)?, self.serials.take());
         self.put_down(id, parcel, Home::Hidden(hidden))?;
-        self.cut_links(&place, &Place::hidden(hidden), InnerLinks::Keep)
+        Ok(Place::hidden(hidden))
     }
 }

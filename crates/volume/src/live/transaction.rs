@@ -86,12 +86,23 @@ impl<'a> Transaction<'a> {
             held: Vec::new(),
         };
         let result = change(&mut transaction)?;
-        if !transaction.batch.is_empty() {
-            transaction.serials.write(&shared.store, std::mem::take(&mut transaction.batch))?;
-        }
-        transaction.undo.clear();
-        transaction.abandon_on_failure = None;
+        transaction.write()?;
         Ok(result)
+    }
+
+    fn write(&mut self) -> Result<()> {
+        if !self.batch.is_empty() {
+            self.serials.write(&self.shared.store, std::mem::take(&mut self.batch))?;
+        }
+        self.undo.clear();
+        self.abandon_on_failure = None;
+        Ok(())
+    }
+
+    /// Writes what has been done so far, from the reserve if need be. It stays, whatever becomes of the rest.
+    pub(crate) fn write_removal(&mut self) -> Result<()> {
+        self.batch.use_reserve();
+        self.write()
     }
 
     pub(crate) fn store(&self) -> &'a Store {
@@ -196,6 +207,14 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// Takes back all that has not been written.
+    pub(crate) fn undo(&mut self) {
+        self.batch = Batch::new();
+        while let Some(undo) = self.undo.pop() {
+            self.revert(undo).expect("no node leaves the table during a transaction");
+        }
+    }
+
     fn revert(&mut self, undo: Undo) -> Result<()> {
         match undo {
             Undo::Inode(id, inode) => self.table.node_mut(id).map(|node| node.inode = inode),
@@ -214,9 +233,7 @@ impl<'a> Transaction<'a> {
 /// Undoes the edits unless the batch was written, so that an error or a panic leaves table and store in agreement.
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        while let Some(undo) = self.undo.pop() {
-            self.revert(undo).expect("no node leaves the table during a transaction");
-        }
+        self.undo();
         self.table.abandoned.extend(self.abandon_on_failure.take());
         self.table.version += 1;
         for id in self.held.drain(..) {

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::Stale;
-use crate::live::{Home, InnerLinks, Slot, Transaction};
+use crate::live::{Home, Slot, Transaction};
 use crate::schema::{CloneMark, Place};
 use crate::{Error, NodeId, Result, Volume};
 
@@ -73,7 +73,7 @@ impl Volume {
             let hidden = transaction.serials.take();
             transaction.put_down(id, old, Home::Hidden(hidden))?;
             transaction.put_down(NodeId::ROOT, new, Home::Root)?;
-            transaction.cut_links(&Place::tree(), &Place::hidden(hidden), InnerLinks::Keep)
+            transaction.cut_outer_links(&Place::tree(), &Place::hidden(hidden))
         })?;
         nodes.push(NodeId::ROOT);
         Ok(Stale { entries: names.into_iter().map(|name| (NodeId::ROOT, name)).collect(), nodes })

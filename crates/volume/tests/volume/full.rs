@@ -103,9 +103,9 @@ fn a_small_file_that_is_removed_but_open_does_not_keep_the_space_of_others() {
 }
 
 #[test]
-fn a_tree_with_many_links_to_the_outside_is_removed_from_a_full_volume() {
+fn a_tree_with_many_links_to_the_outside_is_removed_from_a_full_volume_at_once() {
     const LINKS: usize = 30_000;
-    let (_, volume) = new_volume(64 * MIB);
+    let (device, volume) = new_volume(64 * MIB);
     let inside = format!("tree/{}", "long".repeat(50));
     ["store", &inside].into_iter().for_each(|directory| volume.create_directories(directory).unwrap());
     for file in 0..LINKS {
@@ -114,10 +114,29 @@ fn a_tree_with_many_links_to_the_outside_is_removed_from_a_full_volume() {
     }
     fill(&volume, "fill");
     cram(&volume, "fill/0");
-    let stale = volume.remove_tree("tree").unwrap();
-    assert!(stale.entries.len() > LINKS, "it all fitted in one change");
-    assert_eq!(names(&volume, "/"), ["fill", "store"]);
-    let files = volume.read_directory("store").unwrap();
-    assert!(files.len() == LINKS && files.iter().all(|(_, file)| file.links == 1));
-    assert_clean(&volume);
+    volume.close().unwrap();
+    let files_with_one_name =
+        |volume: &Volume| volume.read_directory("store").unwrap().iter().filter(|(_, file)| file.links == 1).count();
+    let assert_removed = |volume: &Volume| {
+        assert_eq!(names(volume, "/"), ["fill", "store"]);
+        assert_eq!(files_with_one_name(volume), LINKS);
+        assert_clean(volume);
+    };
+
+    let spared = device.crash();
+    let volume = sim::open(spared.clone(), stepped()).unwrap();
+    let in_use = volume.resolve("store/7").unwrap().node();
+    assert!(volume.remove_tree("tree").unwrap().nodes.contains(&in_use));
+    let requests = spared.counts().writes + spared.counts().flushes;
+    assert_removed(&volume);
+
+    let half_way = (1..8).rev().find_map(|eighths| {
+        let doomed = device.crash();
+        doomed.cut_power_after(requests * eighths / 8);
+        let _ = sim::open(doomed.clone(), stepped()).and_then(|volume| volume.remove_tree("tree"));
+        let crashed = doomed.crash();
+        let done = files_with_one_name(&sim::open(crashed.clone(), stepped().read_only(true)).unwrap());
+        (0 < done && done < LINKS).then_some(crashed)
+    });
+    assert_removed(&sim::open(half_way.expect("no crash came between two steps"), stepped()).unwrap());
 }

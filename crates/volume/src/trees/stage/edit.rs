@@ -77,7 +77,7 @@ impl Stage {
         // Nodes that are in use would keep the space of what is removed.
         self.forget_recent();
         let (slot, _parent) = self.slot(path)?;
-        self.volume.remove_entry(slot, None).map(drop)
+        self.volume.remove_entry(&slot, None).map(drop)
     }
 
     /// Moves an entry, in place of whatever is there. Neither path may lie inside the other.
@@ -105,7 +105,7 @@ impl Stage {
     /// Removes an entry if it exists.
     fn clear(&self, slot: &Slot) -> Result<()> {
         match self.volume.hold(slot.parent, &slot.name)? {
-            Some(_) => self.volume.remove_entry(slot.clone(), None).map(drop),
+            Some(_) => self.volume.remove_entry(slot, None).map(drop),
             None => Ok(()),
         }
     }
