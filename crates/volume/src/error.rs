@@ -61,6 +61,9 @@ pub enum Error {
     /// The node was never looked up, or has been forgotten.
     #[error("the node is not in use")]
     UnknownNode,
+    /// The file was removed or staged, and closing the volume has discarded it.
+    #[error("the volume has been closed")]
+    Closed,
     /// An argument makes no sense.
     #[error("{0}")]
     Invalid(&'static str),
@@ -97,7 +100,7 @@ impl Error {
             Error::XattrTooLarge | Error::Store(StoreError::Full) => Errno::NOSPC,
             Error::AclOnNonDirectory => Errno::ACCESS,
             Error::PastEnd => Errno::NXIO,
-            Error::UnknownNode => Errno::STALE,
+            Error::UnknownNode | Error::Closed => Errno::STALE,
             Error::Invalid(_) | Error::NotAVolume => Errno::INVAL,
             Error::Store(StoreError::Invalid(_) | StoreError::NotAStore) => Errno::INVAL,
             Error::Unsupported(_) | Error::Store(StoreError::Unsupported(_)) => Errno::OPNOTSUPP,

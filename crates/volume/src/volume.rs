@@ -74,7 +74,7 @@ impl Volume {
         let root = root.filter(Inode::is_directory).unwrap_or_else(|| Inode::root(0o700, clock.now()));
         let (turn, table) = (Mutex::new(Serials::new(serial_limit)), Mutex::new(NodeTable::new(root)));
         let volume = Volume { shared: Arc::new(Shared { store, clock, publishing: Mutex::new(()), turn, table }) };
-        volume.erase_all_hidden();
+        volume.erase_hidden_on_open();
         Ok(volume)
     }
 
@@ -93,7 +93,7 @@ impl Volume {
     ///
     /// The device is released when the last handle, view and stage are dropped.
     pub fn close(&self) -> Result<()> {
-        self.erase_all_hidden();
+        self.erase_hidden_on_close();
         Ok(self.shared.store.close()?)
     }
 

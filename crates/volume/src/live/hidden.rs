@@ -25,19 +25,18 @@ impl Volume {
         }
     }
 
-    /// Erases all that is hidden, when nothing can be using it: on opening and on closing.
-    pub(crate) fn erase_all_hidden(&self) {
+    /// Erases what an earlier process left hidden.
+    pub(crate) fn erase_hidden_on_open(&self) {
+        self.erase_hidden(erase_all);
+    }
+
+    /// Erases all that is hidden, though it may be in use. Another thread must then neither read zeros from it nor
+    /// bring it into sight in the moment before the store closes, so its nodes lose their places under the same lock.
+    pub(crate) fn erase_hidden_on_close(&self) {
         self.erase_hidden(|transaction| {
-            if let Some(None) = unless_damaged(transaction.store().view().prefix(Place::HIDDEN_RECORDS).next_entry())? {
-                return Ok(());
-            }
-            let all = Place::all_hidden();
-            transaction.cut_links_in_steps(&all, InnerLinks::Erase, &mut Vec::new())?;
-            transaction.batch.delete_prefix(Place::HIDDEN_RECORDS);
-            for family in [Family::Data, Family::Index, Family::Metadata] {
-                transaction.batch.delete_prefix(all.prefix(family));
-            }
-            Ok(())
+            let erased = erase_all(transaction);
+            transaction.table.is_closed = true;
+            erased
         });
     }
 
@@ -48,8 +47,21 @@ impl Volume {
             transaction.write_removal()
         });
         match erased {
-            Ok(()) | Err(Error::Store(StoreError::ReadOnly(_))) => {}
+            Ok(()) | Err(Error::Closed | Error::Store(StoreError::ReadOnly(_))) => {}
             Err(error) => tracing::warn!(%error, "removed files keep their space until the volume is next opened"),
         }
     }
+}
+
+fn erase_all(transaction: &mut Transaction) -> Result<()> {
+    if let Some(None) = unless_damaged(transaction.store().view().prefix(Place::HIDDEN_RECORDS).next_entry())? {
+        return Ok(());
+    }
+    let all = Place::all_hidden();
+    transaction.cut_links_in_steps(&all, InnerLinks::Erase, &mut Vec::new())?;
+    transaction.batch.delete_prefix(Place::HIDDEN_RECORDS);
+    for family in [Family::Data, Family::Index, Family::Metadata] {
+        transaction.batch.delete_prefix(all.prefix(family));
+    }
+    Ok(())
 }

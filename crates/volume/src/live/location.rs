@@ -7,7 +7,7 @@ use pandofs_store::{Batch, Store, View};
 use super::node::Pin;
 use super::{Home, NodeTable};
 use crate::schema::{Inode, Number, Place, TOUCH, touch};
-use crate::{NodeId, Result};
+use crate::{Error, NodeId, Result};
 
 /// Where a node's keys are.
 pub(crate) struct Location {
@@ -57,6 +57,7 @@ impl NodeTable {
                 }
                 Home::Root => break (Place::tree(), true, None),
                 Home::Linked(link) => break (Place::linked(*link), true, None),
+                Home::Hidden(_) if self.is_closed => return Err(Error::Closed),
                 Home::Hidden(hidden) => break (Place::hidden(*hidden), true, None),
                 Home::Gone(Some(pin)) => break (pin.place.clone(), false, Some(pin.clone())),
                 // No serial is zero, so nothing is ever found here.

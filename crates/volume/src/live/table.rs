@@ -27,6 +27,8 @@ pub(crate) struct NodeTable {
     pub(super) cursors: Cursors,
     /// How many entries have been offered for eviction since that last began at the first.
     pub(super) surplus_offered: usize,
+    /// Whether closing has erased the hidden places.
+    pub(super) is_closed: bool,
 }
 
 impl NodeTable {
@@ -41,6 +43,7 @@ impl NodeTable {
             version: 0,
             cursors: Cursors::default(),
             surplus_offered: 0,
+            is_closed: false,
         };
         table.insert_as(NodeId::ROOT, root, false).home = Home::Root;
         table

@@ -5,7 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use pandofs_volume::{
-    Caller, Error, FILE_BYTES_MAX, New, NodeId, Privileges, Rename, SetAttributes, SetXattr, Take, Timestamp, Volume,
+    Caller, Error, FILE_BYTES_MAX, New, NodeId, Privileges, Publish, Rename, SetAttributes, SetXattr, Take, Timestamp,
+    Volume,
 };
 
 use crate::support::*;
@@ -162,4 +163,22 @@ fn a_file_whose_second_name_goes_is_plain_again() {
     volume.unlink(ROOT, "temporary").unwrap();
     let entry = volume.view().tree("final").unwrap().root();
     assert_eq!((entry.link, entry.attributes.inode), (None, file.inode));
+}
+
+#[test]
+fn what_closing_discards_is_neither_read_as_zeros_nor_brought_into_sight() {
+    let (_, volume) = new_volume(64 * MIB);
+    let unnamed = volume.make_unnamed(ROOT, 0o600, CALLER).unwrap().node();
+    volume.write(unnamed, 0, b"data", KEEP).unwrap();
+    volume.write_file("file", b"data").unwrap();
+    let stage = volume.stage_from("/").unwrap();
+    volume.close().unwrap();
+
+    // The store would refuse the changes too, but only from a moment after the erasure.
+    let replace = Publish { replace: true, ..Publish::default() };
+    assert!(matches!(volume.read(unnamed, 0, &mut [0; 4]), Err(Error::Closed)));
+    assert!(matches!(volume.link(unnamed, ROOT, "named"), Err(Error::Closed)));
+    assert!(matches!(stage.tree(), Err(Error::Closed)));
+    assert!(matches!(stage.publish("file", replace), Err(Error::Closed)));
+    assert_eq!(volume.read_file("file").unwrap(), b"data");
 }
