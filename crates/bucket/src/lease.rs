@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use crate::s3::Client;
+use crate::s3::{Client, Listed};
 use crate::{Bucket, Error, Result};
 
 const RENEW_AFTER: Duration = Duration::from_secs(20);
@@ -48,6 +48,18 @@ impl Renewed {
 pub(crate) struct Holders {
     pub(crate) alive: bool,
     pub(crate) dead_keys: Vec<String>,
+}
+
+impl Holders {
+    /// Ages are measured against the lease `own_key`, so only the store's clock counts.
+    fn among(mut leases: Vec<Listed>, prefix: &str, own_key: &str) -> Result<Holders> {
+        let unlisted = || Error::Refused("with a listing that lacks an object just written, which is unsafe".into());
+        let now = leases.iter().find(|lease| lease.key == own_key).ok_or_else(unlisted)?.modified;
+        leases.retain(|lease| lease.key != own_key && lease.key.starts_with(prefix));
+        let dead = leases.extract_if(.., |lease| lease.modified + DEAD_AFTER < now);
+        let dead_keys = dead.map(|lease| lease.key).collect();
+        Ok(Holders { alive: !leases.is_empty(), dead_keys })
+    }
 }
 
 impl Bucket {
@@ -91,15 +103,9 @@ impl Lease<'_> {
         self.renewed.is_unbroken()
     }
 
-    /// Ages are measured against this lease's own time, so only the store's clock counts.
     pub(crate) fn holders(&self, purpose: Purpose) -> Result<Holders> {
-        let mut leases = self.bucket.client.list(&self.bucket.layout.leases())?;
-        let unlisted = || Error::Refused("with a listing that lacks an object just written, which is unsafe".into());
-        let now = leases.iter().find(|lease| lease.key == self.key).ok_or_else(unlisted)?.modified;
-        leases.retain(|lease| lease.key != self.key && lease.key.starts_with(&self.bucket.lease_prefix(purpose)));
-        let dead = leases.extract_if(.., |lease| lease.modified + DEAD_AFTER < now);
-        let dead_keys = dead.map(|lease| lease.key).collect();
-        Ok(Holders { alive: !leases.is_empty(), dead_keys })
+        let leases = self.bucket.client.list(&self.bucket.layout.leases())?;
+        Holders::among(leases, &self.bucket.lease_prefix(purpose), &self.key)
     }
 
     fn renew(&self) -> Result<()> {
@@ -112,4 +118,36 @@ impl Lease<'_> {
 
 fn is_recent(time: Option<SystemTime>) -> bool {
     time.is_some_and(|time| time.elapsed().unwrap_or_default() < TRUSTED_FOR)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pushes(leases: &[(&str, u64)]) -> Result<(bool, Vec<String>)> {
+        let listed = leases.iter().map(|&(key, seconds)| Listed {
+            key: key.into(),
+            size_bytes: 0,
+            modified: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),
+        });
+        Holders::among(listed.collect(), "push-", "sweep-own").map(|holders| (holders.alive, holders.dead_keys))
+    }
+
+    #[test]
+    fn a_lease_dies_by_the_clock_of_the_store() {
+        let (own, dead) = (("sweep-own", 1000), vec!["push-old".to_owned()]);
+        assert_eq!(pushes(&[own, ("push-old", 699), ("sweep-other", 1000)]).unwrap(), (false, dead.clone()));
+        assert_eq!(pushes(&[own, ("push-old", 699), ("push-new", 700)]).unwrap(), (true, dead));
+        assert!(pushes(&[("push-old", 0)]).is_err(), "the listing lacks the holder's own lease");
+    }
+
+    #[test]
+    fn no_renewal_mends_a_lapse() {
+        let renewed = Renewed(Mutex::new(Some(SystemTime::now())));
+        renewed.extend_from(SystemTime::now());
+        assert!(renewed.is_unbroken());
+        renewed.extend_from(SystemTime::now() - TRUSTED_FOR);
+        renewed.extend_from(SystemTime::now());
+        assert!(!renewed.is_unbroken());
+    }
 }
