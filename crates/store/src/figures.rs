@@ -4,8 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::durable::superblock::FORMAT_VERSION;
 use crate::engine::Engine;
+use crate::error::Result;
 use crate::options::Compression;
-use crate::tree::Census;
+use crate::range::{Range, union};
+use crate::tree::{Census, Edge, Layer, Reshaper};
 
 /// How full a store is. The log and the reserves are in none of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -118,5 +120,24 @@ impl Engine {
             merges: self.merges.load(Relaxed),
             backlog_bytes: self.tree().summary().backlog_bytes.saturating_add(self.unsealed_bytes.load(Relaxed)),
         }
+    }
+
+    /// The device bytes that only keys with these prefixes can see.
+    pub(crate) fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
+        if self.ensure_writable().is_ok() {
+            self.seal_all()?;
+        }
+        let all = self.visible_tree();
+        let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix)).collect());
+        let reshaper = Reshaper::blind(self.shape);
+        let erase = (!hidden.is_empty()).then_some(Layer::Erase(hidden));
+        let rest = reshaper.settle(reshaper.cover(erase.into_iter().collect(), all.clone()));
+        let bytes = |root: &Option<Edge>| Census::of(root).visible_device_bytes(&self.context.reader);
+        Ok(bytes(&all).saturating_sub(bytes(&rest)))
+    }
+
+    /// The tree as it will be when every range message has arrived.
+    fn visible_tree(&self) -> Option<Edge> {
+        self.view().subgraph(&Range::prefix(&[]), self.shape)
     }
 }

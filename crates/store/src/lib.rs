@@ -18,6 +18,8 @@
 //! assert_eq!(store.get("fork/colour")?.unwrap(), "red");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Later releases keep all that is documented here. Hidden items serve this project's own tests, and may change.
 
 #![forbid(unsafe_code)]
 
@@ -36,7 +38,6 @@ mod pool;
 mod range;
 mod read;
 mod run;
-mod shortcuts;
 mod space;
 mod store;
 mod table;
@@ -44,7 +45,9 @@ mod tree;
 
 pub use batch::{Batch, MAX_BATCH_BYTES, MAX_BATCH_CLONES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use bytes::Bytes;
-pub use device::{Access, Device, FileDevice, sim};
+#[doc(hidden)]
+pub use device::sim;
+pub use device::{Access, Device, FileDevice};
 pub use engine::Report;
 pub use error::{Damage, Error, Result};
 pub use figures::{Info, Space, Stats};

@@ -90,6 +90,7 @@ impl Default for Options {
 
 impl Options {
     /// Settings under which a few kilobytes make a deep tree, for tests.
+    #[doc(hidden)]
     pub fn tiny() -> Self {
         Self::default().leaf_bytes(2048).fanout(4).block_bytes(256).cache_bytes(1 << 20)
     }

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// A few threads for work that nobody waits for. They start with the first job, so a store that never needs them opens sooner.
+/// A few threads for work that nobody waits for. They start with the first job, so a store that never needs them
+/// opens sooner.
 pub(crate) struct Pool {
     name: &'static str,
     size: usize,

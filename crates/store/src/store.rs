@@ -82,8 +82,68 @@ impl Store {
         self.engine.write(batch)
     }
 
+    /// Sets a key's value. This is [`write`](Self::write) of a batch with one change.
+    pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.write_one(|batch| batch.put(key, value))
+    }
+
+    /// Removes a key, if it is there. A full store still takes this.
+    pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.write_one(|batch| batch.delete(key).use_reserve())
+    }
+
+    /// Changes a key's value by the [`Merge`](crate::Merge) function registered under `merge_id`, without reading it.
+    pub fn upsert(&self, key: impl AsRef<[u8]>, merge_id: u8, delta: impl AsRef<[u8]>) -> Result<()> {
+        self.write_one(|batch| batch.upsert(key, merge_id, delta))
+    }
+
+    fn write_one(&self, fill: impl FnOnce(&mut Batch) -> &mut Batch) -> Result<()> {
+        let mut batch = Batch::new();
+        fill(&mut batch);
+        self.write(batch)
+    }
+
+    /// Like [`write`](Self::write), but returns only when the batch and every earlier write are durable.
+    ///
+    /// # Errors
+    /// Those of `write`. If the device fails after the batch was accepted, the error is
+    /// [`Error::ReadOnly`], and the next open finds either all of the batch or none.
+    pub fn write_durable(&self, batch: Batch) -> Result<()> {
+        self.write(batch)?;
+        self.sync()
+    }
+
+    /// Puts entries whose keys are in strictly rising order, and returns how many there were.
+    ///
+    /// The load is one atomic write of any size, and is durable on return. It takes effect when the input ends. Other
+    /// threads go on reading and writing until then, and keys that it does not name stay. It needs memory for one
+    /// leaf, and writes each byte once.
+    ///
+    /// ```
+    /// # use pandofs_store::{Options, Store};
+    /// # let directory = tempfile::tempdir()?;
+    /// # let store = Store::create(directory.path().join("example"), Options::default())?;
+    /// let squares = (0u64..10_000).map(|number| Ok((number.to_be_bytes(), (number * number).to_string())));
+    /// assert_eq!(store.load(squares)?, 10_000);
+    /// assert_eq!(store.get(12u64.to_be_bytes())?.unwrap(), "144");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The first error of the input, [`Error::Invalid`] for an entry that is out of order or past a limit, or
+    /// [`Error::Full`]. Nothing is loaded then. After [`Error::ReadOnly`], the next open finds all of it or none.
+    pub fn load<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        entries: impl IntoIterator<Item = Result<(K, V)>>,
+    ) -> Result<u64> {
+        self.engine.load(entries)
+    }
+
     /// Makes every earlier write durable. For small writes that is one write and one flush of the device, shared
     /// with other callers.
+    ///
+    /// # Errors
+    /// [`Error::ReadOnly`] if the device has failed. Writes since the last sync may then be lost.
     pub fn sync(&self) -> Result<()> {
         self.engine.sync()
     }

@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::{Buffer, Device, SECTOR, SECTOR_BYTES, Spares};
+use super::{Buffer, Device, SECTOR, SECTOR_BYTES, Spares, in_mib};
 use crate::codec::{Decoder, Encode};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 
 /// Whole sectors that lie together on the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +77,19 @@ fn parts(extents: &[Extent], at: usize, len: usize) -> impl Iterator<Item = (u64
 impl Disk {
     pub(crate) fn new(device: impl Device) -> Self {
         Self { device: Box::new(device), traffic: Traffic::default(), spares: Arc::default() }
+    }
+
+    /// The largest store that the device can hold.
+    pub(crate) fn most_bytes(&self) -> io::Result<u64> {
+        if self.device.host_free_bytes().is_some() { Ok(Extent::LIMIT) } else { self.device.len_bytes() }
+    }
+
+    pub(crate) fn check_size(&self, size_bytes: u64) -> Result<()> {
+        match self.most_bytes()? {
+            most_bytes if size_bytes <= most_bytes => Ok(()),
+            Extent::LIMIT => Err(Error::Invalid("the size can be at most 64 PiB".into())),
+            most_bytes => Err(Error::Invalid(format!("the device has only {} MiB", in_mib(most_bytes)))),
+        }
     }
 
     fn read_into(&self, extents: &[Extent], at: usize, buffer: &mut [u8]) -> io::Result<()> {

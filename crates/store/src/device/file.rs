@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 
 /// What [`FileDevice::open`] may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// Read, along with other readers.
     Read,

@@ -15,6 +15,11 @@ pub use file::{Access, FileDevice};
 pub(crate) const SECTOR_BYTES: usize = 4096;
 pub(crate) const SECTOR: u64 = SECTOR_BYTES as u64;
 
+/// A size for a message. It is rounded down, so that it never names more than there is.
+pub(crate) fn in_mib(bytes: u64) -> f64 {
+    ((bytes >> 10) * 100 / 1024) as f64 / 100.0
+}
+
 /// Somewhere to keep a store.
 ///
 /// Offsets, lengths and buffer addresses are multiples of 4,096. Calls come from many threads at once. The store

@@ -9,15 +9,12 @@ use crate::batch::{Operation, operations};
 use crate::error::{Error, Result};
 use crate::message::Kind;
 use crate::options::Shape;
-use crate::range::{Direction, Range};
-use crate::read::View;
+use crate::range::Range;
 use crate::table::{ENTRY_OVERHEAD_BYTES, Entry, RangeMessage, Table};
-use crate::tree::{Edge, Layer, Reshaper};
+use crate::tree::{Edge, Reshaper};
 
 /// Clones within one batch can double what it holds again and again.
 const MAX_GROWTH_BYTES: usize = crate::batch::MAX_BATCH_BYTES;
-
-const MAX_PENDING_RANGES: usize = 64;
 
 /// What a batch turned out to add, beyond its own bytes.
 #[derive(Clone, Copy, Default)]
@@ -41,11 +38,11 @@ impl State {
         self.sort_pile();
         let outcome = catch_unwind(AssertUnwindSafe(|| self.apply(&batch, shape).and_then(admit)));
         if let Ok(Ok(_)) = outcome {
-            self.load.batches.push(batch);
+            self.intake.batches.push(batch);
             self.sequence += 1;
         } else {
             self.active = Table::default();
-            for batch in self.load.batches.clone() {
+            for batch in self.intake.batches.clone() {
                 self.apply(&batch, shape).expect("a batch that was applied before fails now");
             }
         }
@@ -57,7 +54,7 @@ impl State {
         for operation in operations(batch) {
             match operation? {
                 Operation::Message { kind, record, key_len } => {
-                    self.load.has_removals |= kind == Kind::Delete;
+                    self.intake.has_removals |= kind == Kind::Delete;
                     let entry = Entry::new(batch.slice_ref(record), key_len, kind);
                     grown += self.active.insert(entry, &self.version.context.functions)?;
                 }
@@ -95,54 +92,7 @@ impl State {
     }
 
     fn replace_range(&mut self, range: Range, target: Option<Edge>, shape: Shape) {
-        self.load.has_removals = true;
+        self.intake.has_removals = true;
         self.active.replace_range(RangeMessage { range, target }, Reshaper::blind(shape));
-    }
-}
-
-impl View {
-    /// A node for all that `range` holds but the tables' messages to single keys. It refers to nothing invisible.
-    pub(super) fn subgraph(&self, range: &Range, shape: Shape) -> Option<Edge> {
-        let (reshaper, range, tree) = (Reshaper::blind(shape), range.as_ref(), &self.version.tree);
-        let mut layers: Vec<Layer> =
-            self.tables().flat_map(|table| reshaper.cut_layers(&table.range_layers(range), range)).collect();
-        layers.extend(reshaper.cut_layers(&tree.inbox, range));
-        let below = reshaper.settle(tree.root.as_ref().and_then(|root| reshaper.cut(root, range)));
-        reshaper.settle(reshaper.cover(layers, below))
-    }
-
-    /// The tables' messages to single keys of `range`, as far as no newer range message hides them.
-    fn points_in(&self, range: &Range) -> Result<Table> {
-        let mut folded = Table::default();
-        for table in self.tables().rev() {
-            if !folded.points.is_empty() {
-                table.ranges_in(range).for_each(|message| folded.points.remove(message.range.as_ref()));
-            }
-            let Some(mut cursor) = table.points.cursor(range.as_ref(), Direction::Forward) else { continue };
-            while cursor.advance() {
-                folded.insert(cursor.entry().clone(), &self.version.context.functions)?;
-            }
-        }
-        Ok(folded)
-    }
-
-    /// What a clone of `range` would copy from the tables if each key grew by `longer_bytes`, or `None` if that is
-    /// more than `limit_bytes` or too much work.
-    pub(super) fn bytes_to_copy(&self, range: &Range, longer_bytes: usize, limit_bytes: u64) -> Option<u64> {
-        // Range messages are not copied, but each must be pushed down through the clone.
-        let messages = self.tables().flat_map(|table| table.ranges_in(range));
-        if messages.take(MAX_PENDING_RANGES + 1).count() > MAX_PENDING_RANGES {
-            return None;
-        }
-        let mut bytes = 0;
-        for mut cursor in self.tables().filter_map(|table| table.points.cursor(range.as_ref(), Direction::Forward)) {
-            while cursor.advance() {
-                bytes += (cursor.entry().record.len() + longer_bytes + ENTRY_OVERHEAD_BYTES) as u64;
-                if bytes > limit_bytes {
-                    return None;
-                }
-            }
-        }
-        Some(bytes)
     }
 }

@@ -3,11 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use bytes::Bytes;
-
 use super::Engine;
-use super::pace::Pace;
-use crate::device::{Extent, SECTOR};
+use crate::device::{Extent, SECTOR, in_mib};
 use crate::durable::journal::Journal;
 use crate::durable::log::Log;
 use crate::durable::superblock::Superblock;
@@ -21,52 +18,6 @@ pub(super) struct Committer {
     pub log: Log,
     /// The tree of the durable checkpoint, and then that of one being written. Holding them keeps their runs in place.
     pub trees: Vec<Arc<Tree>>,
-}
-
-/// The batches that the next log record would hold.
-pub(super) struct Unlogged {
-    /// `None` once they have become too many. Only a checkpoint can then make them durable.
-    first_sequence: Option<u64>,
-    batches: Vec<Bytes>,
-    bytes: usize,
-    limit_bytes: usize,
-    /// The last batch in the durable checkpoint.
-    pub checkpoint_sequence: u64,
-}
-
-impl Unlogged {
-    pub(super) fn new(superblock: &Superblock) -> Self {
-        let (limit_bytes, checkpoint_sequence) = (Log::max_commit_bytes(superblock.log_bytes), superblock.sequence);
-        Self { first_sequence: None, batches: Vec::new(), bytes: 0, limit_bytes, checkpoint_sequence }
-    }
-
-    pub(super) fn push(&mut self, batch: &Bytes) {
-        self.bytes += batch.len();
-        if self.first_sequence.is_some() && self.bytes < self.limit_bytes {
-            self.batches.push(batch.clone());
-        } else {
-            self.give_up();
-        }
-    }
-
-    pub(super) fn give_up(&mut self) {
-        (self.first_sequence, self.bytes) = (None, 0);
-        self.batches.clear();
-    }
-
-    /// Called where a checkpoint can end, since the log can take over again from there.
-    pub(super) fn resume_after(&mut self, sequence: u64) {
-        self.first_sequence.get_or_insert(sequence + 1);
-    }
-
-    /// Takes the batches after `durable_sequence`, if it has them all.
-    fn take_after(&mut self, durable_sequence: u64) -> Option<Vec<Bytes>> {
-        let first_sequence = self.first_sequence.as_mut()?;
-        let durable = (durable_sequence + 1).checked_sub(*first_sequence)? as usize;
-        *first_sequence += self.batches.len() as u64;
-        self.bytes = 0;
-        Some(self.batches.drain(..).skip(durable).collect())
-    }
 }
 
 impl Engine {
@@ -162,15 +113,13 @@ impl Engine {
 
     pub(crate) fn grow(&self, size_bytes: u64) -> Result<()> {
         self.ensure_writable()?;
-        let (mut committer, device) = (self.committer.lock(), &self.disk().device);
+        let mut committer = self.committer.lock();
         let (old_bytes, size_bytes) = (committer.superblock.size_bytes, size_bytes / SECTOR * SECTOR);
-        let most_bytes = if device.host_free_bytes().is_some() { Extent::LIMIT } else { device.len_bytes()? };
+        self.disk().check_size(size_bytes)?;
         let refusal = if old_bytes == Extent::LIMIT {
             "it has no size limit; it grows for as long as its host has room".into()
         } else if size_bytes < old_bytes {
-            format!("it has {old_bytes} bytes already, and cannot shrink")
-        } else if size_bytes > most_bytes {
-            format!("its device has only {most_bytes} bytes")
+            format!("it has {} MiB already, and cannot shrink", in_mib(old_bytes))
         } else {
             committer.superblock.size_bytes = size_bytes;
             self.guarded(|| self.write_superblock(&mut committer))?;
@@ -179,36 +128,5 @@ impl Engine {
             return Ok(());
         };
         Err(Error::Invalid(refusal))
-    }
-
-    /// Leaves everything in the tree and marks the store clean.
-    pub(crate) fn close(&self, stop_threads: impl FnOnce()) -> Result<()> {
-        let _gate = self.gate.lock();
-        stop_threads();
-        if !self.is_writable || self.is_closed.load(Relaxed) {
-            return Ok(());
-        }
-        let committer = &mut *self.committer.lock();
-        self.guarded(|| {
-            self.seal_all()?;
-            let has_changed = || !Arc::ptr_eq(&committer.trees[0], &self.tree());
-            // A store that is only ever open for a moment must get its merges too.
-            for _ in 0..if has_changed() { 2 } else { 0 } {
-                self.maintain(Pace::Steady)?;
-            }
-            let _maintainer = self.maintainer.lock();
-            committer.superblock.is_clean = true;
-            if Arc::ptr_eq(&committer.trees[0], &self.tree()) {
-                self.write_superblock(committer)?;
-            } else {
-                self.write_checkpoint(committer)?;
-            }
-            // With the same state in both slots, no damage can bring back an older one.
-            self.write_superblock(committer)?;
-            self.is_closed.store(true, Relaxed);
-            Ok(())
-        })?;
-        self.allocator.give_back();
-        Ok(())
     }
 }

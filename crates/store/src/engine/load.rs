@@ -8,58 +8,10 @@ use crate::error::{Error, Result};
 use crate::message::Kind;
 use crate::run::Builder;
 use crate::space::Need;
-use crate::store::Store;
 use crate::tree::Layer;
 
 /// Reshaping a node takes time that grows faster than its layers, so the root gets a few at a time.
 const LAYERS_AT_ONCE: usize = 32;
-
-impl Store {
-    /// Puts entries whose keys are in strictly rising order, and returns how many there were.
-    ///
-    /// The load is one atomic write of any size, and is durable on return. It takes effect when the input ends. Other
-    /// threads go on reading and writing until then, and keys that it does not name stay. It needs memory for one
-    /// leaf, and writes each byte once.
-    ///
-    /// ```
-    /// # use pandofs_store::{Options, Store};
-    /// # let directory = tempfile::tempdir()?;
-    /// # let store = Store::create(directory.path().join("example"), Options::default())?;
-    /// let squares = (0u64..10_000).map(|number| Ok((number.to_be_bytes(), (number * number).to_string())));
-    /// assert_eq!(store.load(squares)?, 10_000);
-    /// assert_eq!(store.get(12u64.to_be_bytes())?.unwrap(), "144");
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// # Errors
-    /// The first error of the input, [`Error::Invalid`] for an entry that is out of order or past a limit, or
-    /// [`Error::Full`]. Nothing is loaded then. After [`Error::ReadOnly`], the next open finds all of it or none.
-    pub fn load<K: AsRef<[u8]>, V: AsRef<[u8]>>(
-        &self,
-        entries: impl IntoIterator<Item = Result<(K, V)>>,
-    ) -> Result<u64> {
-        let engine = &*self.engine;
-        engine.ensure_writable()?;
-        let mut builder = Builder::new(engine.disk(), engine.shape, engine.compression, engine.shape.leaf_bytes);
-        let (mut layers, mut last_key, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
-        for entry in entries {
-            let (key, value) = entry?;
-            let (key, value) = (key.as_ref(), value.as_ref());
-            check_entry(key, value, (count > 0).then_some(&last_key))
-                .map_err(|fault| Error::Invalid(format!("entry {} of the load {fault}", count + 1)))?;
-            key.clone_into(&mut last_key);
-            (count, bytes) = (count + 1, bytes + (key.len() + value.len()) as u64);
-            builder.add(key, Kind::Put, value);
-            if builder.is_full() {
-                layers.extend(engine.finish_loaded_run(&mut builder)?);
-            }
-        }
-        layers.extend(engine.finish_loaded_run(&mut builder)?);
-        engine.adopt_loaded(&layers)?;
-        engine.accepted_bytes.fetch_add(bytes, Relaxed);
-        Ok(count)
-    }
-}
 
 fn check_entry(key: &[u8], value: &[u8], last_key: Option<&[u8]>) -> std::result::Result<(), &'static str> {
     if key.len() > MAX_KEY_BYTES {
@@ -74,6 +26,31 @@ fn check_entry(key: &[u8], value: &[u8], last_key: Option<&[u8]>) -> std::result
 }
 
 impl Engine {
+    pub(crate) fn load<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        entries: impl IntoIterator<Item = Result<(K, V)>>,
+    ) -> Result<u64> {
+        self.ensure_writable()?;
+        let mut builder = Builder::new(self.disk(), self.shape, self.compression, self.shape.leaf_bytes);
+        let (mut layers, mut last_key, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
+        for entry in entries {
+            let (key, value) = entry?;
+            let (key, value) = (key.as_ref(), value.as_ref());
+            check_entry(key, value, (count > 0).then_some(&last_key))
+                .map_err(|fault| Error::Invalid(format!("entry {} of the load {fault}", count + 1)))?;
+            key.clone_into(&mut last_key);
+            (count, bytes) = (count + 1, bytes + (key.len() + value.len()) as u64);
+            builder.add(key, Kind::Put, value);
+            if builder.is_full() {
+                layers.extend(self.finish_loaded_run(&mut builder)?);
+            }
+        }
+        layers.extend(self.finish_loaded_run(&mut builder)?);
+        self.adopt_loaded(&layers)?;
+        self.accepted_bytes.fetch_add(bytes, Relaxed);
+        Ok(count)
+    }
+
     /// Nothing durable names the run yet, so dropping the layer or crashing frees it.
     fn finish_loaded_run(&self, builder: &mut Builder) -> Result<Option<Layer>> {
         let Some(built) = builder.finish() else { return Ok(None) };

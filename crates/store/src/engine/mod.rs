@@ -3,18 +3,31 @@
 //! Each kind of background work is a method that does one step under a lock of its own. Threads call these, and so
 //! does whoever needs the result now, so a store without threads runs the same code. Locks are taken in the order of
 //! their fields in [`Engine`].
+//!
+//! | Path | Modules, in order |
+//! |---|---|
+//! | a write | [`mod@write`], [`clones`], [`room`], then [`pile`] or [`apply`] |
+//! | into the tree | [`seal`] or [`load`], through [`emit`] |
+//! | to durability | [`unlogged`], [`commit`] |
+//! | upkeep | [`workers`] at a [`pace`]: [`maintain`] and [`tidy`], which [`merge`] and [`compact`] |
 
 mod apply;
 mod check;
+mod clones;
 mod commit;
+mod compact;
+mod create;
 mod emit;
 mod load;
 mod maintain;
+mod merge;
 mod open;
 mod pace;
 mod pile;
+mod room;
 mod seal;
 mod tidy;
+mod unlogged;
 mod workers;
 mod write;
 
@@ -90,15 +103,15 @@ pub(crate) struct State {
     pub version: Arc<Version>,
     /// The number of the last batch.
     sequence: u64,
-    load: Load,
+    intake: Intake,
     arena: Arena,
-    unlogged: commit::Unlogged,
+    unlogged: unlogged::Unlogged,
     declared: Declared,
 }
 
 /// What the active table has taken.
 #[derive(Default)]
-struct Load {
+struct Intake {
     charged_bytes: u64,
     promised_bytes: u64,
     /// Whether sealing it would let space be freed.
@@ -142,7 +155,7 @@ impl Engine {
         self.bells.commit.ring();
     }
 
-    fn ensure_writable(&self) -> Result<()> {
+    pub(crate) fn ensure_writable(&self) -> Result<()> {
         let reason = match self.failure.get() {
             Some(reason) => reason,
             None if !self.is_writable => "opened for reading only",

@@ -1,17 +1,20 @@
-//! Making a store, and opening one: from the superblock to the skeleton to the log.
+//! Opening a store, from the superblock to the skeleton to the log, and closing it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::commit::{Committer, Unlogged};
-use super::{Bells, Engine, Load, State};
-use crate::device::{Buffer, Device, Disk, Extent, SECTOR, SECTOR_BYTES};
-use crate::durable::journal::{Journal, JournalPlace};
+use super::commit::Committer;
+use super::pace::Pace;
+use super::unlogged::Unlogged;
+use super::{Bells, Engine, Intake, State};
+use crate::device::{Device, Disk};
+use crate::durable::journal::Journal;
 use crate::durable::log::Log;
 use crate::durable::skeleton::Loader;
-use crate::durable::superblock::{AREA_BYTES, Superblock};
+use crate::durable::superblock::Superblock;
 use crate::error::{Error, Result, ensure};
 use crate::options::Options;
 use crate::read::{Context, Version};
@@ -21,7 +24,7 @@ use crate::table::{Arena, Table};
 use crate::tree::{Layer, Tree, unique_nodes};
 
 /// What making and opening have in common.
-struct Parts {
+pub(super) struct Parts {
     disk: Arc<Disk>,
     allocator: Arc<Allocator>,
     bells: Bells,
@@ -29,7 +32,7 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(disk: Disk, superblock: Superblock, options: &Options) -> Self {
+    pub(super) fn new(disk: Disk, superblock: Superblock, options: &Options) -> Self {
         let (disk, bells) = (Arc::new(disk), Bells::default());
         let discards = options.writable() && (options.discard || disk.device.host_free_bytes().is_some());
         let (home, end, leaf_bytes) = (superblock.home_extent(), superblock.size_bytes, superblock.shape.leaf_bytes);
@@ -37,7 +40,7 @@ impl Parts {
         Self { disk, allocator: Arc::new(allocator), bells, superblock }
     }
 
-    fn assemble(self, journal: Journal, loaded: Loader, options: Options) -> Engine {
+    pub(super) fn assemble(self, journal: Journal, loaded: Loader, options: Options) -> Engine {
         let Self { disk, allocator, bells, superblock } = self;
         let (shape, sequence, is_writable) = (superblock.shape, superblock.sequence, options.writable());
         let reader = Reader::new(disk, options.cache_bytes, options.background);
@@ -49,7 +52,7 @@ impl Parts {
             active: Table::default(),
             version: Arc::new(version),
             sequence,
-            load: Load::default(),
+            intake: Intake::default(),
             arena: Arena::default(),
             unlogged: Unlogged::new(&superblock),
             declared: loaded.declared,
@@ -85,24 +88,6 @@ impl Parts {
 }
 
 impl Engine {
-    pub(crate) fn create(device: impl Device, options: Options) -> Result<Self> {
-        if !options.writable() {
-            return Err(Error::Invalid("a store cannot be made read-only".into()));
-        }
-        let disk = Disk::new(device);
-        let superblock = first_superblock(&disk, &options)?;
-        erase(&disk, superblock.log_extent().end(), &options)?;
-        let shape = superblock.shape;
-        let mut engine =
-            Parts::new(disk, superblock, &options).assemble(Journal::new(shape), Loader::new(shape), options);
-        engine.state.get_mut().unlogged.resume_after(0);
-        let mut committer = engine.committer.lock();
-        engine.write_checkpoint(&mut committer)?;
-        engine.write_superblock(&mut committer)?;
-        drop(committer);
-        Ok(engine)
-    }
-
     pub(crate) fn open(device: impl Device, options: Options) -> Result<Self> {
         let (disk, salvage) = (Disk::new(device), options.salvage);
         let (superblock, bad_copy) = Superblock::read(&disk, salvage)?;
@@ -132,10 +117,10 @@ impl Engine {
         let recovered = Log::recover(self.disk(), superblock)?;
         let state = self.state.get_mut();
         for batch in recovered.batches {
-            state.load.charged_bytes +=
+            state.intake.charged_bytes +=
                 batch.len() as u64 + state.apply_whole(batch, self.shape, |growth| Ok(growth.bytes))?;
         }
-        *self.unsealed_bytes.get_mut() = state.load.charged_bytes;
+        *self.unsealed_bytes.get_mut() = state.intake.charged_bytes;
         recovered.loss.map_or(Ok(()), Err)
     }
 
@@ -161,6 +146,37 @@ impl Engine {
         state.unlogged.resume_after(sequence);
         Ok(())
     }
+
+    /// Leaves everything in the tree and marks the store clean.
+    pub(crate) fn close(&self, stop_threads: impl FnOnce()) -> Result<()> {
+        let _gate = self.gate.lock();
+        stop_threads();
+        if !self.is_writable || self.is_closed.load(Relaxed) {
+            return Ok(());
+        }
+        let committer = &mut *self.committer.lock();
+        self.guarded(|| {
+            self.seal_all()?;
+            let has_changed = || !Arc::ptr_eq(&committer.trees[0], &self.tree());
+            // A store that is only ever open for a moment must get its merges too.
+            for _ in 0..if has_changed() { 2 } else { 0 } {
+                self.maintain(Pace::Steady)?;
+            }
+            let _maintainer = self.maintainer.lock();
+            committer.superblock.is_clean = true;
+            if Arc::ptr_eq(&committer.trees[0], &self.tree()) {
+                self.write_superblock(committer)?;
+            } else {
+                self.write_checkpoint(committer)?;
+            }
+            // With the same state in both slots, no damage can bring back an older one.
+            self.write_superblock(committer)?;
+            self.is_closed.store(true, Relaxed);
+            Ok(())
+        })?;
+        self.allocator.give_back();
+        Ok(())
+    }
 }
 
 /// Marks the space of every run as used, and returns where the last one ends.
@@ -174,60 +190,4 @@ fn claim_runs(tree: &Tree, allocator: &Arc<Allocator>) -> Result<u64> {
         }
     }
     Ok(end)
-}
-
-fn first_superblock(disk: &Disk, options: &Options) -> Result<Superblock> {
-    let shape = options.shape.validate()?;
-    let most_bytes = if disk.device.host_free_bytes().is_some() { Extent::LIMIT } else { disk.device.len_bytes()? };
-    let size_bytes = options.size_bytes.unwrap_or(most_bytes) / SECTOR * SECTOR;
-    let superblock = Superblock {
-        id: u128::from(random()) << 64 | u128::from(random()),
-        salt: random(),
-        shape,
-        compression: options.compression.unwrap_or_default(),
-        log_bytes: (2 * shape.leaf_bytes).next_power_of_two().clamp(256 << 10, 8 << 20),
-        size_bytes,
-        generation: 0,
-        sequence: 0,
-        log_start: 0,
-        is_clean: false,
-        next_origin: 0,
-        journal: JournalPlace::default(),
-    };
-    let least_bytes = superblock.home_extent().end() + Allocator::rewrite_bytes(shape.leaf_bytes) * 35 / 8;
-    if size_bytes > most_bytes {
-        Err(Error::Invalid(format!("the device has only {most_bytes} bytes")))
-    } else if size_bytes < least_bytes {
-        Err(Error::Invalid(format!("the size must be at least {} MiB", least_bytes.div_ceil(1 << 20))))
-    } else {
-        Ok(superblock)
-    }
-}
-
-/// A number that nobody can guess.
-fn random() -> u64 {
-    use std::hash::BuildHasher;
-    std::hash::RandomState::new().hash_one(())
-}
-
-/// Zeroes the superblocks and the log, after making sure that nothing there is wanted.
-fn erase(disk: &Disk, end: u64, options: &Options) -> Result<()> {
-    let old_bytes = disk.device.len_bytes()?;
-    let sample_bytes = AREA_BYTES.min(old_bytes / SECTOR * SECTOR);
-    // File systems, partition tables and volume managers sign the start of a device or its end.
-    for offset in [0, old_bytes / SECTOR * SECTOR - sample_bytes].into_iter().filter(|_| !options.overwrite) {
-        let sample = disk.read(&[Extent { offset, len: sample_bytes }], 0..sample_bytes as usize)?;
-        if !old_bytes.is_multiple_of(SECTOR) && old_bytes < AREA_BYTES
-            || sample.chunks(SECTOR_BYTES).any(|sector| sector != [0; SECTOR_BYTES])
-        {
-            return Err(Error::NotEmpty);
-        }
-    }
-    if old_bytes > 0 && (options.discard || disk.device.host_free_bytes().is_some()) {
-        // This only returns space, so a device that cannot do it is as good.
-        let _ = disk.device.discard(0, old_bytes / SECTOR * SECTOR);
-    }
-    disk.device.reserve(0, end)?;
-    disk.write(&[Extent { offset: 0, len: end }], 0, &Buffer::zeroed(end as usize))?;
-    Ok(disk.flush()?)
 }

@@ -19,34 +19,34 @@ impl State {
     ///
     /// That is so for range messages, and for upserts beside values: applying one may take space that has to be found.
     pub(super) fn pile_up(&mut self, batch: Bytes, contents: Contents, operations: usize) -> Result<(), Bytes> {
-        let load = &mut self.load;
-        let piled = load.piled | contents;
-        if load.is_sorted || !(piled.within(Contents::PUTS | Contents::DELETES) || piled.within(Contents::UPSERTS)) {
+        let intake = &mut self.intake;
+        let piled = intake.piled | contents;
+        if intake.is_sorted || !(piled.within(Contents::PUTS | Contents::DELETES) || piled.within(Contents::UPSERTS)) {
             return Err(batch);
         }
-        (load.piled, load.piled_operations) = (piled, load.piled_operations + operations);
-        load.has_removals |= !contents.within(Contents::PUTS | Contents::UPSERTS);
-        load.batches.push(batch);
+        (intake.piled, intake.piled_operations) = (piled, intake.piled_operations + operations);
+        intake.has_removals |= !contents.within(Contents::PUTS | Contents::UPSERTS);
+        intake.batches.push(batch);
         self.sequence += 1;
         Ok(())
     }
 
     pub(super) fn sort_pile(&mut self) {
-        if !self.load.is_sorted {
-            self.active = sorted(&self.load.batches, self.load.piled_operations, &self.version.context.functions);
-            self.load.is_sorted = true;
+        if !self.intake.is_sorted {
+            self.active = sorted(&self.intake.batches, self.intake.piled_operations, &self.version.context.functions);
+            self.intake.is_sorted = true;
         }
     }
 
     /// Takes the active table away, sorted or not.
     pub(super) fn take_table(&mut self) -> Arc<LazyTable> {
-        let (table, batches) = (std::mem::take(&mut self.active), std::mem::take(&mut self.load.batches));
-        if self.load.is_sorted {
+        let (table, batches) = (std::mem::take(&mut self.active), std::mem::take(&mut self.intake.batches));
+        if self.intake.is_sorted {
             let table = Arc::new(LazyTable::new(Box::new(|| table)));
             LazyLock::force(&table);
             return table;
         }
-        let (context, count) = (self.version.context.clone(), self.load.piled_operations);
+        let (context, count) = (self.version.context.clone(), self.intake.piled_operations);
         Arc::new(LazyTable::new(Box::new(move || sorted(&batches, count, &context.functions))))
     }
 }
@@ -55,7 +55,7 @@ impl Engine {
     /// The state, with every batch in the active table.
     pub(crate) fn sorted_state(&self) -> RwLockReadGuard<'_, State> {
         let state = self.state.read();
-        if state.load.is_sorted || state.load.batches.is_empty() {
+        if state.intake.is_sorted || state.intake.batches.is_empty() {
             return state;
         }
         drop(state);

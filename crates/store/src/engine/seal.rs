@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::pace::Pace;
-use super::{Engine, Load, State};
+use super::{Engine, Intake, State};
 use crate::error::Result;
 use crate::pool::in_parallel;
 use crate::range::RangeRef;
@@ -25,7 +25,7 @@ impl State {
             return false;
         }
         let table = self.take_table();
-        let Load { charged_bytes, promised_bytes, .. } = std::mem::take(&mut self.load);
+        let Intake { charged_bytes, promised_bytes, .. } = std::mem::take(&mut self.intake);
         let frozen = Frozen { table, sequence: self.sequence, charged_bytes, promised_bytes };
         Arc::make_mut(&mut self.version).frozen.insert(0, frozen);
         self.unlogged.resume_after(self.sequence);
@@ -51,10 +51,11 @@ impl Engine {
             let oldest = self.state.read().version.frozen.last().cloned();
             let Some(oldest) = oldest.filter(|oldest| oldest.sequence <= sequence) else { break };
             let activity = self.activity_since(&mut sealer);
-            if self.has_threads && oldest.charged_bytes >= self.table_bytes {
+            let was_full = oldest.charged_bytes >= self.table_bytes;
+            if self.has_threads && was_full {
                 self.is_flooded.store(self.is_unread(oldest.charged_bytes, activity), Relaxed);
             }
-            self.guarded(|| self.seal(&oldest))?;
+            self.guarded(|| self.seal(&oldest, was_full))?;
             sealed_any = true;
             // Someone who needed only this table must not wait for the next.
             parking_lot::MutexGuard::unlock_fair(sealer);
@@ -62,14 +63,13 @@ impl Engine {
         Ok(sealed_any)
     }
 
-    fn seal(&self, frozen: &Frozen) -> Result<()> {
+    fn seal(&self, frozen: &Frozen, was_full: bool) -> Result<()> {
         // Parts leave more runs that are short of a leaf, so they are for when writers are about to wait.
         let is_behind = self.has_threads && self.unsealed_bytes.load(Relaxed) > self.table_bytes * 5 / 4;
         let threads =
             if is_behind && frozen.charged_bytes >= 4 * self.shape.leaf_bytes { self.cores.min(3) } else { 1 };
         let leaves = frozen.table.points.leaves();
         let parts: Vec<_> = equal_parts(&leaves, threads);
-        let was_full = frozen.charged_bytes >= self.table_bytes;
         let unreported_bytes = AtomicU64::new(frozen.charged_bytes);
         let sealed = in_parallel(&parts, threads, |part| self.seal_part(part, was_full, &unreported_bytes));
 

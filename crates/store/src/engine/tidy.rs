@@ -1,19 +1,17 @@
 //! Tidying: the work that needs to know what is shared. It returns space, and keeps scans quick with age.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Engine;
-use super::maintain::{Job, Maintainer};
+use super::merge::Job;
 use super::pace::Pace;
-use crate::device::SECTOR;
-use crate::error::{Error, Result};
-use crate::range::{Direction, Range, union};
-use crate::run::{Appetite, Builder, Run, RunCursor, Size};
+use crate::error::Result;
+use crate::run::Size;
 use crate::space::Need;
 use crate::tree::policy::{self, Churn, Plan};
-use crate::tree::{Census, Draft, Edge, Knowledge, Layer, Node, Reshaper, Slice, Translation, Usage};
+use crate::tree::{Census, Edge, Knowledge, Node, Slice};
 
 /// While callers are at work, the leaves that changed last are likely to change again, and are left alone.
 const HOT_LEAVES: usize = 8;
@@ -31,7 +29,7 @@ pub(crate) enum Effort {
 
 impl Effort {
     /// A run is compacted when one part in this many is invisible.
-    fn run_parts(self) -> u64 {
+    pub(super) fn run_parts(self) -> u64 {
         [4, 16, 128][self as usize]
     }
 
@@ -64,97 +62,6 @@ impl Engine {
                 .then(|| (Arc::downgrade(&tree), effort, leased_bytes));
             Ok(worked)
         })
-    }
-
-    /// Frees space in the tree until `is_enough`, or until nothing more is worth the effort.
-    pub(crate) fn reclaim(&self, effort: Effort, is_enough: impl Fn() -> bool) -> Result<()> {
-        // Other writers could keep it busy for ever.
-        for _ in 0..256 + 8 * self.allocator.leased_bytes() / self.shape.leaf_bytes {
-            self.checkpoint()?;
-            if is_enough() {
-                return Ok(());
-            }
-            let had_inbox = !self.tree().inbox.is_empty();
-            // Merges side by side need room side by side.
-            let pace = if effort == Effort::Desperate { Pace::Steady } else { Pace::Hurried };
-            if !(had_inbox && self.maintain(pace)? || self.tidy(effort, pace)? || self.maintain(pace)?) {
-                break;
-            }
-        }
-        self.checkpoint()?;
-        self.shrink_journal()
-    }
-
-    /// Rewrites runs without what no slice refers to, once for all who share the rest.
-    fn compact_runs(
-        &self,
-        root: &Edge,
-        census: &Census<'_>,
-        effort: Effort,
-        maintainer: &mut Maintainer,
-    ) -> Result<bool> {
-        let mut candidates = Vec::new();
-        for usage in census.runs.values().filter(|usage| !usage.is_damaged()) {
-            let (run, all_bytes) = (usage.run, usage.run.data_bytes());
-            if all_bytes <= SECTOR || maintainer.unreadable_runs.contains(&run.id) {
-                continue;
-            }
-            let visible_bytes = usage.visible_share(&self.context.reader, all_bytes);
-            if all_bytes - visible_bytes >= (all_bytes / effort.run_parts()).max(SECTOR) {
-                candidates.push((visible_bytes, usage));
-            }
-        }
-        candidates.sort_by_key(|(visible_bytes, usage)| visible_bytes * 1024 / usage.run.data_bytes());
-
-        let (mut successors, mut written_bytes) = (HashMap::new(), 0);
-        for (visible_bytes, usage) in candidates {
-            match self.compact(usage, visible_bytes) {
-                Ok(Some(successor)) => _ = successors.insert(usage.run.id, successor),
-                Ok(None) | Err(Error::Damaged(_)) => _ = maintainer.unreadable_runs.insert(usage.run.id),
-                Err(Error::Full) => break,
-                Err(error) => return Err(error),
-            }
-            written_bytes += visible_bytes + SECTOR;
-            if written_bytes >= 2 * self.shape.leaf_bytes.max(1 << 18) {
-                break;
-            }
-        }
-        if successors.is_empty() {
-            return Ok(false);
-        }
-        let moved = |layer: &Layer| match layer.slice().and_then(|slice| Some((slice, successors.get(&slice.run.id)?)))
-        {
-            Some((slice, run)) => {
-                Layer::Slice(Slice { run: run.clone(), knowledge: Knowledge::Unmeasured, ..slice.clone() })
-            }
-            None => layer.clone(),
-        };
-        let repoint = |node: &Node| {
-            let draft = || Draft { layers: node.layers.iter().map(moved).collect(), ..node.draft() };
-            node.slices().any(|slice| successors.contains_key(&slice.run.id)).then(|| vec![draft()])
-        };
-        self.replace_root(self.reshaper().rewrite(root, |_| true, repoint), 0);
-        Ok(true)
-    }
-
-    fn compact(&self, usage: &Usage<'_>, visible_bytes: u64) -> Result<Option<Arc<Run>>> {
-        let (reader, same_keys) = (&self.context.reader, Translation::default());
-        let mut builder = Builder::new(self.disk(), self.shape, self.compression, visible_bytes);
-        for range in usage.visible_ranges() {
-            let cursor =
-                RunCursor::open(reader, usage.run, &same_keys, range.as_ref(), Direction::Forward, Appetite::Once);
-            let Some(mut cursor) = cursor.map_err(|fault| fault.error)? else { continue };
-            while cursor.advance(reader).map_err(|fault| fault.error)? {
-                if let Some(fault) = cursor.fault {
-                    return Err(fault.error);
-                }
-                let (kind, payload) = cursor.message();
-                builder.add(cursor.key(), kind, payload);
-            }
-        }
-        // It can come out larger if it was compressed better than the store now compresses.
-        let built = builder.finish().filter(|built| built.device_bytes() <= usage.run.device_bytes());
-        built.map(|built| Ok(self.write_run(built, Some(usage.run.origin), Some(Need::Compaction))?.run)).transpose()
     }
 
     /// Sends down the buffers that may hide much of what is below them.
@@ -220,25 +127,5 @@ impl Engine {
         }
         jobs.sort_by_key(|(rank, _)| *rank);
         jobs.into_iter().map(|(_, job)| job)
-    }
-
-    /// The device bytes that only keys with these prefixes can see.
-    pub(crate) fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
-        if self.ensure_writable().is_ok() {
-            self.seal_all()?;
-        }
-        let all = self.visible_tree();
-        let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix)).collect());
-        let reshaper = Reshaper::blind(self.shape);
-        let erase = (!hidden.is_empty()).then_some(Layer::Erase(hidden));
-        let rest = reshaper.settle(reshaper.cover(erase.into_iter().collect(), all.clone()));
-        let bytes = |root: &Option<Edge>| Census::of(root).visible_device_bytes(&self.context.reader);
-        Ok(bytes(&all).saturating_sub(bytes(&rest)))
-    }
-
-    /// The tree as it will be when every range message has arrived.
-    pub(crate) fn visible_tree(&self) -> Option<Edge> {
-        let view = self.view();
-        view.subgraph(&Range::prefix(&[]), self.shape)
     }
 }

@@ -1,7 +1,7 @@
 //! The background threads. Each sleeps until there is work, so an idle store uses no CPU.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -9,11 +9,10 @@ use super::pace::{Activity, Pace, Watch};
 use super::{Effort, Engine};
 use crate::bell::Bell;
 use crate::error::Result;
-use crate::tree::Edge;
 
 /// With the time that a commit takes, this makes everything durable within a second.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(700);
-/// A store that is never quiet does its housekeeping at every so many commits: while it is written, and while it is not.
+/// A store that is never quiet keeps house at every so many commits: while it is written, and while it is only read.
 const WRITING_TICKS: u64 = 2;
 const BUSY_TICKS: u64 = 12;
 
@@ -91,7 +90,7 @@ fn commit(engine: &Engine) -> Result<()> {
         ticks += 1;
         let is_writing = activity.accepted_bytes > 0 && !engine.is_flooded.load(Relaxed);
         let keeps_house = activity.is_quiet() || ticks % if is_writing { WRITING_TICKS } else { BUSY_TICKS } == 0;
-        if keeps_house && engine.state.read().load.has_removals {
+        if keeps_house && engine.state.read().intake.has_removals {
             engine.seal_all()?;
         }
         engine.checkpoint()?;
@@ -107,23 +106,10 @@ fn commit(engine: &Engine) -> Result<()> {
 }
 
 impl Engine {
-    /// A merge serves every clone that is in the tree, but not one whose GOTO is still in a table. So large clones
-    /// are sealed before anything is merged.
-    fn adopt_clones(&self) -> Result<()> {
-        let state = self.state.read();
-        let is_large = |target: &Edge| match target.node.height {
-            0 => target.node.summary.backlog_bytes >= self.shape.leaf_bytes / 8,
-            _ => target.node.summary.urgency > 0,
-        };
-        let frozen = state.version.frozen.iter().filter_map(|frozen| LazyLock::get(&frozen.table));
-        let waits = frozen.chain([&state.active]).any(|table| table.targets().any(is_large));
-        drop(state);
-        if waits { self.seal_all() } else { Ok(()) }
-    }
-
     /// Does one piece of what the threads would do.
     pub(crate) fn step(&self) -> Result<bool> {
         let pace = Pace::Hurried;
+        self.adopt_clones()?;
         Ok(self.seal_frozen(u64::MAX)?
             || self.maintain(pace)?
             || self.tidy(Effort::Routine, pace)?

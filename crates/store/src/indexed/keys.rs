@@ -1,13 +1,6 @@
 //! Where an indexed table keeps things. All of it lies under one prefix, so one clone forks rows and indexes alike.
 //!
-//! | Key | Value |
-//! |---|---|
-//! | table `00` `00` index | empty; says that the index is complete |
-//! | table `00` `01` key | the row |
-//! | table `00` `02` (index) (term) key | what the index covers |
-//!
-//! A part in brackets has each `00` written as `00 FF`, and ends with `00 01`. That keeps the order of the parts,
-//! whatever follows them.
+//! `docs/store-library.md` has the layout. Brackets keep the order of the parts, whatever follows them.
 
 use std::ops::{Bound, Range, RangeBounds};
 

@@ -13,6 +13,7 @@ use crate::run::{Appetite, Fault};
 
 /// A key whose value is not the same under two prefixes.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Difference {
     /// The key without either prefix.
     pub suffix: Vec<u8>,

@@ -41,7 +41,8 @@ pub(crate) struct Index {
     /// The first and the last key of each block, end to end.
     keys: Vec<u8>,
     key_ends: Vec<u32>,
-    /// How many bytes all keys share, and how each block's last key goes on. A search then stays within a few cache lines.
+    /// How many bytes all keys share, and how each block's last key goes on. A search then stays within a few
+    /// cache lines.
     shared_bytes: usize,
     heads: Vec<u32>,
     pub(super) filter_checksum: u64,

@@ -247,3 +247,18 @@ fn a_diff_makes_no_queries_for_keys_that_were_rewritten_unchanged() {
     let hits = store.stats().cache_hits - before;
     assert!(hits < u64::from(VALUES) / 10, "{hits} cache hits");
 }
+
+#[test]
+fn a_leaf_that_is_cloned_while_a_merge_is_due_is_merged_once() {
+    let ((device, store), random) = (create(1 << 30, &options()), &mut Rng::with_seed(1));
+    for layer in 0..10 {
+        (0..100).for_each(|number| store.put(named("a/", 10 * number + layer), noise(random, 1024)).unwrap());
+        store.exclusive_bytes(&[]).unwrap();
+    }
+    write(&store, |batch| batch.clone_prefix("a/", "b/"));
+    settle(&store);
+    store.reclaim().unwrap();
+    store.drop_cache();
+    assert_eq!(store.stats().merges, 1);
+    assert_eq!(cost(&device, || assert_eq!(store.view().diff("a/", "b/").count(), 0)).read_bytes, 0);
+}

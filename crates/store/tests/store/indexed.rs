@@ -153,3 +153,13 @@ fn an_index_is_built_when_added_and_needed_until_removed() {
     ["by", "by\0value"].into_iter().for_each(|index| table.remove_index(index).unwrap());
     assert_eq!(contents(&store.view()), rows_alone);
 }
+
+/// Stores that a release has written hold these keys, so they may never change.
+#[test]
+fn a_table_is_stored_as_its_format_says() {
+    let (_, store) = create(8 << 20, &tiny());
+    IndexedTable::open(&store, "t", [Index::covering("b\0y", head_and_tail)]).unwrap().insert("key", "a\0cd").unwrap();
+    let stored: [(&[u8], &[u8]); 3] =
+        [(b"t\0\0b\0y", b""), (b"t\0\x01key", b"a\0cd"), (b"t\0\x02b\0\xffy\0\x01a\0\xff\0\x01key", b"cd")];
+    assert_eq!(contents(&store.view()), stored.map(|(key, value)| (key.to_vec(), value.to_vec())).into());
+}

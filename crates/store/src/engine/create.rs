@@ -1,0 +1,85 @@
+//! Making a store.
+
+use super::Engine;
+use super::open::Parts;
+use crate::device::{Buffer, Device, Disk, Extent, SECTOR, SECTOR_BYTES};
+use crate::durable::journal::{Journal, JournalPlace};
+use crate::durable::skeleton::Loader;
+use crate::durable::superblock::{AREA_BYTES, Superblock};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::space::Allocator;
+
+impl Engine {
+    pub(crate) fn create(device: impl Device, options: Options) -> Result<Self> {
+        if !options.writable() {
+            return Err(Error::Invalid("a store cannot be made read-only".into()));
+        }
+        let disk = Disk::new(device);
+        let superblock = first_superblock(&disk, &options)?;
+        erase(&disk, superblock.log_extent().end(), &options)?;
+        let shape = superblock.shape;
+        let mut engine =
+            Parts::new(disk, superblock, &options).assemble(Journal::new(shape), Loader::new(shape), options);
+        engine.state.get_mut().unlogged.resume_after(0);
+        let mut committer = engine.committer.lock();
+        engine.write_checkpoint(&mut committer)?;
+        engine.write_superblock(&mut committer)?;
+        drop(committer);
+        Ok(engine)
+    }
+}
+
+fn first_superblock(disk: &Disk, options: &Options) -> Result<Superblock> {
+    let shape = options.shape.validate()?;
+    let size_bytes = options.size_bytes.unwrap_or(disk.most_bytes()?) / SECTOR * SECTOR;
+    disk.check_size(size_bytes)?;
+    let superblock = Superblock {
+        id: u128::from(random()) << 64 | u128::from(random()),
+        salt: random(),
+        shape,
+        compression: options.compression.unwrap_or_default(),
+        log_bytes: (2 * shape.leaf_bytes).next_power_of_two().clamp(256 << 10, 8 << 20),
+        size_bytes,
+        generation: 0,
+        sequence: 0,
+        log_start: 0,
+        is_clean: false,
+        next_origin: 0,
+        journal: JournalPlace::default(),
+    };
+    let least_bytes = superblock.home_extent().end() + Allocator::rewrite_bytes(shape.leaf_bytes) * 35 / 8;
+    if size_bytes < least_bytes {
+        Err(Error::Invalid(format!("the size must be at least {} MiB", least_bytes.div_ceil(1 << 20))))
+    } else {
+        Ok(superblock)
+    }
+}
+
+/// A number that nobody can guess.
+fn random() -> u64 {
+    use std::hash::BuildHasher;
+    std::hash::RandomState::new().hash_one(())
+}
+
+/// Zeroes the superblocks and the log, after making sure that nothing there is wanted.
+fn erase(disk: &Disk, end: u64, options: &Options) -> Result<()> {
+    let old_bytes = disk.device.len_bytes()?;
+    let sample_bytes = AREA_BYTES.min(old_bytes / SECTOR * SECTOR);
+    // File systems, partition tables and volume managers sign the start of a device or its end.
+    for offset in [0, old_bytes / SECTOR * SECTOR - sample_bytes].into_iter().filter(|_| !options.overwrite) {
+        let sample = disk.read(&[Extent { offset, len: sample_bytes }], 0..sample_bytes as usize)?;
+        if !old_bytes.is_multiple_of(SECTOR) && old_bytes < AREA_BYTES
+            || sample.chunks(SECTOR_BYTES).any(|sector| sector != [0; SECTOR_BYTES])
+        {
+            return Err(Error::NotEmpty);
+        }
+    }
+    if old_bytes > 0 && (options.discard || disk.device.host_free_bytes().is_some()) {
+        // This only returns space, so a device that cannot do it is as good.
+        let _ = disk.device.discard(0, old_bytes / SECTOR * SECTOR);
+    }
+    disk.device.reserve(0, end)?;
+    disk.write(&[Extent { offset: 0, len: end }], 0, &Buffer::zeroed(end as usize))?;
+    Ok(disk.flush()?)
+}
