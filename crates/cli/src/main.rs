@@ -19,12 +19,10 @@ mod system_helpers;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let outcome = system_helpers::run_as_named().unwrap_or_else(|| commands::CommandLine::parse().run());
+    let outcome = system_helpers::run_as_named().unwrap_or_else(|| commands::CommandLine::of_process().run());
     ExitCode::from(outcome.map_or_else(|failure| failure.report(), |()| 0))
 }

@@ -25,6 +25,8 @@ use crate::progress::{Progress, TICK};
 pub(crate) trait Operation: Serialize + DeserializeOwned {
     /// Unique in [`OPERATIONS`].
     const NAME: &str;
+    /// Whether it has no input, output or progress. It then needs no thread to watch its command.
+    const IS_BRIEF: bool = false;
     type Report: Serialize + DeserializeOwned + Send;
 
     fn run(self, context: &mut Context) -> Result<Self::Report>;
@@ -93,12 +95,15 @@ fn serve_as<O: Operation>(request: Request, volume: &Volume, server: Option<&Ser
     let input = Incoming::new(Arc::clone(&data), Arc::clone(&input_is_complete));
     let mut context = Context { volume, server, input, output: Outgoing::new(Arc::clone(&data)), progress: &progress };
     thread::scope(|scope| {
-        scope.spawn(|| {
+        let watch = || {
             // However the watch ends, nobody is left at the other end, and the operation must not wait for them.
             let _ = watch_command(&mut control, &replies, &progress, &input_is_complete);
             let _ = input_is_complete.set(false);
             data.shutdown(Shutdown::Both)
-        });
+        };
+        if !O::IS_BRIEF {
+            scope.spawn(watch);
+        }
         let run = || serde_json::from_str::<O>(&arguments).map_err(|_| wire::other_release())?.run(&mut context);
         let outcome = panic::catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(Failure::new("pandofs met a bug of its own").advice("see the system log")));

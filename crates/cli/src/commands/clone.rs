@@ -63,6 +63,7 @@ pub(super) struct CloneTree {
 
 impl Operation for CloneTree {
     const NAME: &str = "clone";
+    const IS_BRIEF: bool = true;
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {

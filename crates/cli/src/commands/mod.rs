@@ -20,6 +20,8 @@ mod stats;
 pub(crate) mod sync;
 pub(crate) mod unmount;
 
+use clap::{CommandFactory, FromArgMatches};
+
 use self::archives::{export, import};
 use self::audit::{check, salvage, scrub};
 use self::backups::{bucket, pull, push, receive, send};
@@ -61,7 +63,7 @@ Examples:
 
 /// A file system that clones any file or directory in a millisecond
 #[derive(clap::Parser)]
-#[command(name = "pandofs", version, after_help = OVERVIEW)]
+#[command(name = "pandofs", version, after_help = OVERVIEW, defer = true)]
 pub(crate) enum CommandLine {
     Mkfs(mkfs::Arguments),
     Mount(mount::Arguments),
@@ -93,6 +95,21 @@ pub(crate) enum CommandLine {
 }
 
 impl CommandLine {
+    /// Parses the arguments, or exits. Only the command that they name is built, so that it starts sooner.
+    pub(crate) fn of_process() -> Self {
+        let brief = Self::command();
+        let is_named = std::env::args_os().nth(1).is_some_and(|name| brief.find_subcommand(name).is_some());
+        let mut matches = if is_named { brief } else { Self::described() }.get_matches();
+        Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
+    }
+
+    /// Every command, with its arguments and its help.
+    fn described() -> clap::Command {
+        let mut command = Self::command();
+        command.build();
+        command
+    }
+
     pub(crate) fn run(self) -> Result<()> {
         match self {
             Self::Mkfs(arguments) => mkfs::run(arguments),
@@ -126,14 +143,12 @@ impl CommandLine {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn every_command_has_a_summary_and_examples() {
         CommandLine::command().debug_assert();
-        for command in CommandLine::command().get_subcommands() {
+        for command in CommandLine::described().get_subcommands().filter(|command| command.get_name() != "help") {
             let name = command.get_name();
             assert!(command.get_about().is_some(), "{name}");
             let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();

@@ -74,6 +74,7 @@ pub(super) struct Remove {
 
 impl Operation for Remove {
     const NAME: &str = "rm";
+    const IS_BRIEF: bool = true;
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
