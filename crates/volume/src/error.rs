@@ -9,7 +9,7 @@ use crate::StoreError;
 /// The result of a call on a volume.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why a call failed. A call that fails has changed nothing.
+/// Why a call failed. An atomic call that fails has changed nothing.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -39,7 +39,7 @@ pub enum Error {
     TooManyLinks,
     /// A directory cannot have a second name.
     #[error("a directory cannot be hard-linked")]
-    NotPermitted,
+    LinkToDirectory,
     /// The call would change a snapshot.
     #[error("it is part of a read-only snapshot")]
     Snapshot,
@@ -93,7 +93,7 @@ impl Error {
             Error::NameTooLong => Errno::NAMETOOLONG,
             Error::FileTooLarge => Errno::FBIG,
             Error::TooManyLinks => Errno::MLINK,
-            Error::NotPermitted => Errno::PERM,
+            Error::LinkToDirectory => Errno::PERM,
             Error::Snapshot | Error::Store(StoreError::ReadOnly(_)) => Errno::ROFS,
             Error::CrossesSnapshot => Errno::XDEV,
             Error::NoXattr => Errno::NODATA,

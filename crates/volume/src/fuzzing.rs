@@ -23,7 +23,7 @@ fn sample() -> Result<Volume> {
     let symlink =
         volume.make(directory, "symlink", crate::New::Symlink("dense".as_ref()), 0, crate::Caller::default())?;
     [(directory, 1), (sparse, 2), (symlink.node(), 1)].into_iter().for_each(|(node, uses)| volume.forget(node, uses));
-    volume.clone_tree("a", "snapshot", CloneOptions { read_only: true, replace: false })?;
+    volume.clone_tree("a", "snapshot", CloneOptions::new().read_only(true))?;
     Ok(volume)
 }
 

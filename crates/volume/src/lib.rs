@@ -15,9 +15,9 @@
 //! volume.create_directories("/work/src")?;
 //! volume.write_file("/work/src/main.c", b"int main;")?;
 //!
-//! volume.clone_tree("/work", "/monday", CloneOptions { read_only: true, replace: false })?;
+//! volume.clone_tree("/work", "/monday", CloneOptions::new().read_only(true))?;
 //! volume.write_file("/work/src/main.c", b"broken")?;
-//! volume.clone_tree("/monday", "/work", CloneOptions { read_only: false, replace: true })?;
+//! volume.clone_tree("/monday", "/work", CloneOptions::new().replace(true))?;
 //!
 //! assert_eq!(volume.read_file("/work/src/main.c")?, b"int main;");
 //! volume.close()?;
@@ -26,6 +26,9 @@
 //!
 //! Paths start at the volume's root, with or without a leading `/`. They may not hold `..`, and symbolic links in
 //! them are never followed. The volume checks no permissions.
+//!
+//! What this documentation shows will stay. Items that are hidden from it serve the other pandofs crates, and may
+//! change or go in any release.
 
 #![forbid(unsafe_code)]
 
@@ -40,13 +43,16 @@ pub mod fuzzing;
 mod live;
 mod paths;
 mod schema;
+#[doc(hidden)]
 pub mod sim;
 mod time;
 mod trees;
 mod view;
 mod volume;
 
-pub use pandofs_store::{Access, Compression, Device, Error as StoreError, FileDevice, Info, Options, Space, Stats};
+#[doc(hidden)]
+pub use pandofs_store::Access;
+pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
 
 pub use attributes::{Attributes, Caller, Kind, New, NodeId, Privileges, SetAttributes};
 pub use audit::{Problem, Report, Salvaged};

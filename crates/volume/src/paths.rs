@@ -38,6 +38,9 @@ impl Volume {
     }
 
     /// All the bytes of a regular file.
+    ///
+    /// # Errors
+    /// [`Error::FileTooLarge`] if there is no memory for them.
     pub fn read_file(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
         let file = self.hold_path(NodeId::ROOT, path.as_ref())?;
         let size_bytes = usize::try_from(self.attributes(file.id)?.size_bytes).map_err(|_| Error::FileTooLarge)?;
@@ -60,7 +63,7 @@ impl Volume {
         pieces.try_for_each(|(offset, piece)| self.write(file.id, offset, piece, Privileges::Keep))
     }
 
-    /// Makes a directory and any of its parents that are missing.
+    /// Makes a directory and any of its parents that are missing, each as a change of its own.
     pub fn create_directories(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut directory = self.hold_names(NodeId::ROOT, &[])?;
         for name in names_in(path.as_ref())? {
@@ -97,6 +100,9 @@ impl Volume {
     }
 
     /// Renames as `rename(2)` does.
+    ///
+    /// # Errors
+    /// Those of [`rename`](Volume::rename), and [`Error::Invalid`] for the root.
     pub fn rename_path(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
         let split = |path| self.hold_parent(NodeId::ROOT, path)?.ok_or(Error::Invalid("the root cannot be renamed"));
         let ((parent, name), (new_parent, new_name)) = (split(from.as_ref())?, split(to.as_ref())?);

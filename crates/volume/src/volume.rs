@@ -14,8 +14,28 @@ use crate::{Device, Error, Info, Options, Result, Space, Stats, View};
 
 /// A file system in a store.
 ///
-/// Clones of a `Volume` are handles to the same one, and any number of threads may use it. Each call that changes
-/// something is atomic, also across a crash; it is durable within a second, or once [`sync`](Volume::sync) returns.
+/// Each call that changes something is atomic, also across a crash, unless it says otherwise. It is durable within a
+/// second, or once [`sync`](Volume::sync) returns.
+///
+/// # Threads
+/// Clones of a `Volume` are handles to the same one, and any number of threads may use it. Changes happen one at a
+/// time; reads run beside them and each other. Every call blocks until it is done.
+///
+/// # Errors
+/// Each call lists the errors that are its own. These can come from any call of their sort:
+///
+/// | A call that | gives |
+/// |---|---|
+/// | takes a path or name | [`Error::NotFound`], [`Error::NotDirectory`], [`Error::NameTooLong`], [`Error::Invalid`] |
+/// | takes a node | [`Error::UnknownNode`], [`Error::Closed`] |
+/// | needs a regular file | [`Error::IsDirectory`], [`Error::Invalid`] |
+/// | changes something | [`Error::Snapshot`], [`Full`], [`ReadOnly`] |
+/// | needs what is stored | [`Damaged`], [`Io`], [`Error::Corrupt`] |
+///
+/// [`Full`]: crate::StoreError::Full
+/// [`ReadOnly`]: crate::StoreError::ReadOnly
+/// [`Damaged`]: crate::StoreError::Damaged
+/// [`Io`]: crate::StoreError::Io
 #[derive(Clone)]
 pub struct Volume {
     pub(crate) shared: Arc<Shared>,
@@ -36,21 +56,31 @@ pub(crate) struct Shared {
 
 impl Volume {
     /// Makes an empty volume in an image file or on a block device. Its root belongs to the current user.
+    ///
+    /// # Errors
+    /// [`StoreError::NotEmpty`](crate::StoreError::NotEmpty) if the device holds data,
+    /// [`InUse`](crate::StoreError::InUse), or [`Invalid`](crate::StoreError::Invalid) for a setting. These leave
+    /// everything as it was.
     pub fn create(path: impl AsRef<Path>, options: Options) -> Result<Volume> {
         Volume::format(Store::create(path.as_ref(), with_merges(options))?, Clock::System)
     }
 
-    /// Makes an empty volume on any device.
+    /// [`create`](Volume::create) on any device.
     pub fn create_on(device: impl Device, options: Options) -> Result<Volume> {
         Volume::format(Store::create_on(device, with_merges(options))?, Clock::System)
     }
 
     /// Opens the volume in an image file or on a block device, recovering it if it was not closed.
+    ///
+    /// # Errors
+    /// [`NotAStore`](crate::StoreError::NotAStore), [`Error::NotAVolume`], [`InUse`](crate::StoreError::InUse), either
+    /// kind of `Unsupported` for a newer format, or [`Damaged`](crate::StoreError::Damaged) if opening would lose
+    /// commits; [`Options::salvage`] then opens what is left.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Volume> {
         Volume::load(Store::open(path.as_ref(), with_merges(options))?, Clock::System)
     }
 
-    /// Opens the volume on any device.
+    /// [`open`](Volume::open) on any device.
     pub fn open_on(device: impl Device, options: Options) -> Result<Volume> {
         Volume::load(Store::open_on(device, with_merges(options))?, Clock::System)
     }
@@ -79,6 +109,9 @@ impl Volume {
     }
 
     /// Makes every earlier change durable.
+    ///
+    /// # Errors
+    /// After an error the volume is read-only, and what was not durable may be lost as in a crash.
     pub fn sync(&self) -> Result<()> {
         Ok(self.shared.store.sync()?)
     }
@@ -91,13 +124,21 @@ impl Volume {
 
     /// Discards what is removed or staged, makes the rest durable and refuses all later changes.
     ///
-    /// The device is released when the last handle, view and stage are dropped.
+    /// The device is released when the last handle, view and stage are dropped. That also makes everything durable, but
+    /// has no way to tell of a failure.
+    ///
+    /// # Errors
+    /// Those of [`sync`](Volume::sync).
     pub fn close(&self) -> Result<()> {
         self.erase_hidden_on_close();
         Ok(self.shared.store.close()?)
     }
 
     /// Raises the size of the volume.
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::StoreError::Invalid) if the size is less than now or more than a block device has, or if the
+    /// volume has no limit.
     pub fn grow(&self, size_bytes: u64) -> Result<()> {
         Ok(self.shared.store.grow(size_bytes)?)
     }
@@ -123,6 +164,7 @@ impl Volume {
     }
 
     /// Forgets the cached blocks, so that a measurement can start cold.
+    #[doc(hidden)]
     pub fn drop_cache(&self) {
         self.shared.store.drop_cache();
     }

@@ -59,6 +59,9 @@ impl fmt::Display for Problem {
 
 impl Volume {
     /// Reads every structure and checksum, changes nothing, and names the paths that are damaged.
+    ///
+    /// # Errors
+    /// Damage is in the report. An error means that the check could not be finished.
     pub fn check(&self) -> Result<Report> {
         self.report(self.shared.store.check()?)
     }

@@ -39,6 +39,10 @@ impl Volume {
     /// A file that has lost part of its data, or its attributes, gets `.damaged` after its name and zeros in the gaps.
     /// A snapshot that has lost anything gets a new identity.
     /// To get past damage to the log or a short image, open this volume with [`Options::salvage`](crate::Options).
+    ///
+    /// # Errors
+    /// [`Error::NotEmpty`] if `new` is not empty or is in use. After any other error it holds a part of the copy, and
+    /// is to be thrown away.
     pub fn salvage_into(&self, new: &Volume) -> Result<Salvaged> {
         let (old, store) = (self.shared.store.view(), &new.shared.store);
         if new.live_nodes() > 1 || !new.read_directory("/")?.is_empty() {

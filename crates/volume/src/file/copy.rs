@@ -16,6 +16,9 @@ impl Volume {
     ///
     /// Between equal offsets, 128 KiB or more of whole blocks are shared, holes included, at a cost that does not
     /// depend on their number.
+    ///
+    /// # Errors
+    /// [`Error::FileTooLarge`], or [`Error::Invalid`] if the two ranges overlap in one file.
     pub fn copy_range(
         &self,
         from: NodeId,

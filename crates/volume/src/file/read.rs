@@ -38,12 +38,18 @@ impl Volume {
     }
 
     /// The first offset at or after `offset` that is not in a hole.
+    ///
+    /// # Errors
+    /// [`Error::PastEnd`] if there is none before the end of the file.
     pub fn seek_data(&self, node: NodeId, offset: u64) -> Result<u64> {
         let (extent, size_bytes) = self.extent_from(node, offset)?;
         extent.map(|bytes| bytes.start.max(offset)).filter(|found| *found < size_bytes).ok_or(Error::PastEnd)
     }
 
     /// The first offset at or after `offset` that is in a hole. The end of the file counts as one.
+    ///
+    /// # Errors
+    /// [`Error::PastEnd`] if `offset` is not within the file.
     pub fn seek_hole(&self, node: NodeId, offset: u64) -> Result<u64> {
         let (extent, size_bytes) = self.extent_from(node, offset)?;
         Ok(extent.filter(|bytes| bytes.contains(&offset)).map_or(offset, |bytes| bytes.end.min(size_bytes)))

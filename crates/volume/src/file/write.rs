@@ -8,6 +8,7 @@ const WRITE_BYTES_MAX: usize = 128 << 20;
 
 /// The modes of `fallocate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Allocate {
     /// Turns holes into zeros that count as allocated. It fails if there is no room for them, but sets none aside.
     Reserve {
@@ -25,11 +26,17 @@ pub enum Allocate {
 
 impl Volume {
     /// Writes up to 128 MiB, all or nothing. It reads no data, however small or unaligned it is.
+    ///
+    /// # Errors
+    /// [`Error::FileTooLarge`], or [`Error::Invalid`] for more than 128 MiB.
     pub fn write(&self, node: NodeId, offset: u64, data: &[u8], privileges: Privileges) -> Result<()> {
         self.write_at(node, Some(offset), data, privileges).map(drop)
     }
 
     /// Writes at the end of the file, and returns where that was.
+    ///
+    /// # Errors
+    /// Those of [`write`](Volume::write).
     pub fn append(&self, node: NodeId, data: &[u8], privileges: Privileges) -> Result<u64> {
         self.write_at(node, None, data, privileges)
     }
@@ -48,6 +55,9 @@ impl Volume {
     }
 
     /// Does what `fallocate` does.
+    ///
+    /// # Errors
+    /// [`Error::FileTooLarge`], or [`Error::Invalid`] for an empty range.
     pub fn allocate(
         &self,
         node: NodeId,

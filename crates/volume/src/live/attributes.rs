@@ -20,6 +20,9 @@ pub enum SetXattr {
 
 impl Volume {
     /// Changes attributes, and returns them all.
+    ///
+    /// # Errors
+    /// [`Error::FileTooLarge`], or [`Error::Invalid`] for a time with a billion nanoseconds or more.
     pub fn set_attributes(&self, node: NodeId, set: &SetAttributes) -> Result<Attributes> {
         let accessed = set.accessed.map(Timestamp::checked).transpose()?;
         let modified = set.modified.map(Timestamp::checked).transpose()?;
@@ -53,6 +56,9 @@ impl Volume {
     }
 
     /// The target of a symbolic link.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for any other kind of file.
     pub fn read_link(&self, node: NodeId) -> Result<OsString> {
         let table = self.shared.table.lock();
         let target = table.node(node)?.inode.target().ok_or(Error::Invalid("not a symbolic link"))?;
@@ -60,6 +66,9 @@ impl Volume {
     }
 
     /// The value of an extended attribute.
+    ///
+    /// # Errors
+    /// [`Error::NoXattr`].
     pub fn xattr(&self, node: NodeId, name: impl AsRef<OsStr>) -> Result<Vec<u8>> {
         let table = self.shared.table.lock();
         table.node(node)?.inode.xattr(name.as_ref().as_bytes()).map(<[u8]>::to_vec).ok_or(Error::NoXattr)
@@ -72,6 +81,10 @@ impl Volume {
     }
 
     /// Sets an extended attribute. An access ACL sets the mode too, and with [`Privileges::Drop`] clears setgid.
+    ///
+    /// # Errors
+    /// [`Error::Exists`] or [`Error::NoXattr`] as `how` demands, [`Error::XattrTooLarge`],
+    /// [`Error::AclOnNonDirectory`], or [`Error::Invalid`] for a malformed name or ACL.
     pub fn set_xattr(
         &self,
         node: NodeId,
@@ -95,6 +108,9 @@ impl Volume {
     }
 
     /// Removes an extended attribute. As on ext4, removing an ACL that is not there is no error.
+    ///
+    /// # Errors
+    /// [`Error::NoXattr`].
     pub fn remove_xattr(&self, node: NodeId, name: impl AsRef<OsStr>) -> Result<()> {
         let (name, now) = (name.as_ref().as_bytes(), self.shared.clock.now());
         let edited = self.edit_inode(node, Some(now), |inode| {

@@ -10,6 +10,10 @@ impl Volume {
     /// Makes a file of any kind, and counts one use of its node.
     ///
     /// It inherits the group of a setgid directory, and the permissions of a directory's default ACL.
+    ///
+    /// # Errors
+    /// [`Error::Exists`], [`Error::TooManyLinks`], or for a symbolic link's target [`Error::NameTooLong`] or
+    /// [`Error::Invalid`].
     pub fn make(
         &self,
         parent: NodeId,

@@ -11,6 +11,10 @@ use crate::{Attributes, Error, NodeId, Result, Volume};
 
 impl Volume {
     /// Gives a file another name, and counts one more use of its node.
+    ///
+    /// # Errors
+    /// [`Error::Exists`], [`Error::LinkToDirectory`], [`Error::CrossesSnapshot`], [`Error::TooManyLinks`], or
+    /// [`Error::NotFound`] if the file has been removed.
     pub fn link(&self, node: NodeId, parent: NodeId, name: impl AsRef<OsStr>) -> Result<Attributes> {
         let slot = Slot::given(parent, name)?;
         if self.hold(parent, &slot.name)?.is_some() {
@@ -27,7 +31,7 @@ impl Transaction<'_> {
         self.require_free(&slot)?;
         let node = self.table.node(id)?;
         if node.inode.is_directory() {
-            return Err(Error::NotPermitted);
+            return Err(Error::LinkToDirectory);
         }
         if node.read_only {
             return Err(Error::CrossesSnapshot);

@@ -27,11 +27,13 @@ pub struct Listed<'a> {
     /// Its attributes.
     pub attributes: Attributes,
     /// Whether nothing is using its node, under any name.
+    #[doc(hidden)]
     pub is_new: bool,
 }
 
 /// What the receiver of an entry did with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Take {
     /// It took the entry.
     Name,

@@ -65,6 +65,7 @@ impl Volume {
     }
 
     /// The directory that holds a directory. The root, and a removed directory, are their own.
+    #[doc(hidden)]
     pub fn parent(&self, node: NodeId) -> Result<NodeId> {
         match &self.shared.table.lock().node(node)?.home {
             Home::Named(slot) => Ok(slot.parent),
@@ -80,11 +81,13 @@ impl Volume {
     }
 
     /// How many nodes are in memory. Each takes about 300 bytes.
+    #[doc(hidden)]
     pub fn live_nodes(&self) -> usize {
         self.shared.table.lock().len()
     }
 
     /// Picks up to `count` files, directory by directory, that a cache above the volume could drop to save memory.
+    #[doc(hidden)]
     pub fn surplus_nodes(&self, count: usize) -> Stale {
         let mut table = self.shared.table.lock();
         // Those offered before may be in use, and must not keep the rest from their turn.

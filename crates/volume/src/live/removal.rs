@@ -10,11 +10,17 @@ use crate::{Error, NodeId, Result, Volume};
 
 impl Volume {
     /// Removes a name of anything but a directory. A file stays usable through its node until that is forgotten.
+    ///
+    /// # Errors
+    /// [`Error::IsDirectory`].
     pub fn unlink(&self, parent: NodeId, name: impl AsRef<OsStr>) -> Result<()> {
         self.remove_name(Slot::given(parent, name)?, false)
     }
 
     /// Removes an empty directory.
+    ///
+    /// # Errors
+    /// [`Error::NotEmpty`].
     pub fn remove_directory(&self, parent: NodeId, name: impl AsRef<OsStr>) -> Result<()> {
         self.remove_name(Slot::given(parent, name)?, true)
     }

@@ -10,6 +10,7 @@ const INTO_ITSELF: Error = Error::Invalid("a directory cannot be moved into itse
 
 /// What a rename does if the new name exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rename {
     /// It replaces a file, or an empty directory with a directory.
     Replace,
@@ -23,6 +24,10 @@ impl Volume {
     /// Moves a name. The cost does not depend on how much lies below it.
     ///
     /// A snapshot can be moved as a whole, but not replaced.
+    ///
+    /// # Errors
+    /// [`Error::Exists`], [`Error::NotEmpty`], [`Error::IsDirectory`] or [`Error::NotDirectory`] for what is in the
+    /// way, [`Error::TooManyLinks`], or [`Error::Invalid`] for a directory that would lie in itself.
     pub fn rename(
         &self,
         parent: NodeId,

@@ -9,13 +9,31 @@ use crate::live::{Held, Home, Slot, Transaction};
 use crate::schema::{CloneMark, Family, Mark};
 use crate::{Error, NodeId, Result, Volume};
 
-/// How to clone.
+/// How to clone. By default the clone is writable, and its destination must not exist.
 #[derive(Clone, Copy, Debug, Default)]
+#[must_use]
 pub struct CloneOptions {
-    /// Makes a snapshot, which nothing can change.
+    #[doc(hidden)]
     pub read_only: bool,
-    /// Swaps out the destination if it exists.
+    #[doc(hidden)]
     pub replace: bool,
+}
+
+impl CloneOptions {
+    /// The default.
+    pub const fn new() -> CloneOptions {
+        CloneOptions { read_only: false, replace: false }
+    }
+
+    /// Whether to make a snapshot, which nothing can change.
+    pub const fn read_only(self, read_only: bool) -> CloneOptions {
+        CloneOptions { read_only, ..self }
+    }
+
+    /// Whether to swap out the destination if it exists.
+    pub const fn replace(self, replace: bool) -> CloneOptions {
+        CloneOptions { replace, ..self }
+    }
 }
 
 impl Volume {
@@ -24,6 +42,11 @@ impl Volume {
     /// Links within the source stay linked; links to the outside are cut. A destination inside the source leaves out
     /// the source's earlier clones, and replacing a directory by something inside it keeps them and every
     /// other snapshot in it.
+    ///
+    /// # Errors
+    /// [`Error::Exists`] if the destination does and is not to be replaced. [`Error::Invalid`] if the root would become
+    /// a snapshot. [`Error::Exists`] or [`Error::Invalid`] if the source has something in the way of a snapshot that
+    /// must be kept.
     pub fn clone_tree(
         &self,
         source: impl AsRef<Path>,
@@ -65,7 +88,7 @@ impl Volume {
         {
             self.carry_over_clones(replaced.id, clone.id)?;
         }
-        let publish = Publish { replace: options.replace, read_only: options.read_only, identity: None };
+        let publish = Publish::new().replace(options.replace).read_only(options.read_only);
         self.publish(clone.id, slot, Displace::anything_if(options.replace), publish, Some(origin))
     }
 

@@ -9,15 +9,34 @@ use crate::live::{Home, Slot, Transaction};
 use crate::schema::{CloneMark, Place};
 use crate::{Error, NodeId, Result, Volume};
 
-/// How to publish a [`Stage`](crate::Stage).
+/// How to publish a [`Stage`](crate::Stage). By default the tree is writable, and its destination must not exist.
 #[derive(Clone, Copy, Debug, Default)]
+#[must_use]
 pub struct Publish {
-    /// Swaps out the destination if it exists.
-    pub replace: bool,
-    /// Makes a snapshot.
+    #[doc(hidden)]
     pub read_only: bool,
-    /// The snapshot's identity, in place of a random one.
+    #[doc(hidden)]
+    pub replace: bool,
+    /// The snapshot's identity, in place of a random one. The caller vouches that the contents are that snapshot's.
+    #[doc(hidden)]
     pub identity: Option<u128>,
+}
+
+impl Publish {
+    /// The default.
+    pub const fn new() -> Publish {
+        Publish { read_only: false, replace: false, identity: None }
+    }
+
+    /// Whether to make a snapshot, which nothing can change.
+    pub const fn read_only(self, read_only: bool) -> Publish {
+        Publish { read_only, ..self }
+    }
+
+    /// Whether to swap out the destination if it exists.
+    pub const fn replace(self, replace: bool) -> Publish {
+        Publish { replace, ..self }
+    }
 }
 
 /// What a hidden tree may take the place of.

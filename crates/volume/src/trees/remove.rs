@@ -13,6 +13,9 @@ impl Volume {
     /// Removes a file or a whole tree at once, also a snapshot or something damaged, and also from a full volume.
     ///
     /// Nodes in it stay usable, and its space returns when the last of them is forgotten.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] for the root, or [`Error::Snapshot`] for a part of a snapshot.
     pub fn remove_tree(&self, path: impl AsRef<Path>) -> Result<Stale> {
         let parent = self.hold_parent(NodeId::ROOT, path.as_ref())?;
         let (parent, name) = parent.ok_or(Error::Invalid("the root of a volume cannot be removed"))?;

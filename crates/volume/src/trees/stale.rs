@@ -7,11 +7,16 @@ use crate::NodeId;
 use crate::live::Slot;
 
 /// What a cache above the volume, such as the kernel's, must drop after a call on a whole tree.
+///
+/// Only the mount needs it; other callers can ignore it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Stale {
     /// Names, each with its directory, that now lead somewhere else, or nowhere, or somewhere for the first time.
+    #[doc(hidden)]
     pub entries: Vec<(NodeId, OsString)>,
     /// Nodes whose attributes or listing changed.
+    #[doc(hidden)]
     pub nodes: Vec<NodeId>,
 }
 
@@ -22,6 +27,7 @@ impl Stale {
     }
 
     /// Adds what another call has outdated.
+    #[doc(hidden)]
     pub fn add(&mut self, more: Stale) {
         self.entries.extend(more.entries);
         self.nodes.extend(more.nodes);

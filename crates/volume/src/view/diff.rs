@@ -14,6 +14,7 @@ use crate::{Attributes, BLOCK_BYTES, Kind, Result};
 
 /// An entry that differs between two trees.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Change {
     /// The path from the roots.
     pub path: PathBuf,
@@ -29,6 +30,7 @@ pub struct Change {
 impl Change {
     /// Whether a user would call it a change. Access, change and birth times, link counts, lineage and the
     /// modification times of directories do not count.
+    #[doc(hidden)]
     pub fn is_visible(&self) -> bool {
         let (Some(before), Some(after)) = (&self.before, &self.after) else { return true };
         let visible = |entry: &Entry| {

@@ -17,6 +17,10 @@ use crate::schema::{CloneMark, Inode, Mark, Number, Place, Resolved, marks_below
 use crate::{Result, Timestamp};
 
 /// A volume as it was at one moment.
+///
+/// A view, and the trees, walks and diffs that come from it, keep the space that they see from being reused. They hold
+/// up no change and can be sent to other threads. Their calls have the errors that all reads of a
+/// [`Volume`](crate::Volume) have in common.
 #[derive(Clone)]
 pub struct View {
     store: Arc<pandofs_store::View>,
@@ -77,6 +81,7 @@ impl View {
     }
 
     /// The path of a snapshot that has this identity.
+    #[doc(hidden)]
     pub fn find_snapshot(&self, identity: u128) -> Result<Option<PathBuf>> {
         Ok(self.clones("/")?.into_iter().find(|clone| clone.identity == Some(identity)).map(|clone| clone.path))
     }

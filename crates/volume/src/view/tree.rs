@@ -47,6 +47,7 @@ impl Entry {
     }
 
     /// Equal for an entry and those that it was renamed or cloned from. It says nothing about their contents.
+    #[doc(hidden)]
     pub fn lineage(&self) -> u32 {
         self.inode.number.lower
     }
@@ -145,12 +146,15 @@ impl Tree {
         Walk::new(self.view.clone(), self.root())
     }
 
-    /// The byte ranges of a file that are not holes. For a file without holes this reads nothing.
+    /// The byte ranges of a file that are not holes. The entry must come from this tree's view.
     pub fn extents(&self, entry: &Entry) -> Result<Vec<Range<u64>>> {
         entry.extents(&self.view, 0..u64::MAX)
     }
 
-    /// The data of a regular file within a range of bytes.
+    /// The data of a regular file within a range of bytes. The entry must come from this tree's view.
+    ///
+    /// # Errors
+    /// [`Error::IsDirectory`] or [`Error::Invalid`] for any other kind of file.
     pub fn contents(&self, entry: &Entry, bytes: Range<u64>) -> Result<Contents> {
         Contents::new(&self.view, entry, bytes)
     }
@@ -190,6 +194,9 @@ impl Tree {
     /// What changes this tree into `newer`, which must come from the same [`View`].
     ///
     /// Between related trees the cost follows the changes and the hard links, not the size.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if it comes from another.
     pub fn diff(&self, newer: &Tree) -> Result<Diff> {
         if !std::sync::Arc::ptr_eq(&self.view.store, &newer.view.store) {
             return Err(Error::Invalid("trees can be compared only within one view"));

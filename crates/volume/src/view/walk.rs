@@ -32,6 +32,9 @@ impl Walk {
     }
 
     /// All the data of the regular file that was returned last.
+    ///
+    /// # Errors
+    /// [`Error::IsDirectory`] or [`Error::Invalid`] if the last entry was not one.
     pub fn contents(&mut self) -> Result<Contents> {
         let last = self.last.as_ref().ok_or(Error::Invalid("the walk is not at a file"))?;
         Contents::new(&self.view, last, 0..u64::MAX)

@@ -41,7 +41,7 @@ fn plan_failure(device: &SimDevice, random: &mut Rng) {
 
 /// States that look alike may differ in what was cloned from what, and that decides what later clones leave out.
 fn forget_origins(volume: &Volume, model: &mut Model) {
-    volume.stage_from("/").unwrap().publish("/", Publish { replace: true, ..Publish::default() }).unwrap();
+    volume.stage_from("/").unwrap().publish("/", Publish::new().replace(true)).unwrap();
     model.clone_tree("", "", REPLACE, true).unwrap();
 }
 

@@ -197,11 +197,12 @@ impl Driver {
         let from = self.existing(kind);
         let to = if self.random.u8(..5) == 0 { self.existing(None) } else { self.any() };
         let (read_only, replace) = (self.random.u8(..4) == 0, self.random.bool());
-        let (options, through_stage) = (CloneOptions { read_only, replace }, self.random.u8(..4) == 0);
+        let (options, through_stage) =
+            (CloneOptions::new().read_only(read_only).replace(replace), self.random.u8(..4) == 0);
         let cloned = if through_stage {
             volume
                 .stage_from(&from)
-                .and_then(|stage| stage.publish(&to, Publish { replace, read_only, identity: None }))
+                .and_then(|stage| stage.publish(&to, Publish::new().replace(replace).read_only(read_only)))
         } else {
             volume.clone_tree(&from, &to, options)
         };

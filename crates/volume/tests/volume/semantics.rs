@@ -39,7 +39,7 @@ fn refusals_have_their_usual_reasons() {
         (volume.rename(ROOT, "d", ROOT, "f", Rename::NoReplace), Error::Exists),
         (volume.rename(ROOT, "d", ROOT, "g", Rename::Exchange), Error::NotFound),
         (volume.rename(ROOT, "d", directory, "g", Rename::Replace), Error::Invalid("")),
-        (volume.link(directory, ROOT, "g").map(drop), Error::NotPermitted),
+        (volume.link(directory, ROOT, "g").map(drop), Error::LinkToDirectory),
         (volume.link(snapshot, ROOT, "g").map(drop), Error::CrossesSnapshot),
         (volume.lookup(file, "g").map(drop), Error::NotDirectory),
         (volume.lookup(ROOT, "n".repeat(256)).map(drop), Error::NameTooLong),
@@ -175,7 +175,7 @@ fn what_closing_discards_is_neither_read_as_zeros_nor_brought_into_sight() {
     volume.close().unwrap();
 
     // The store would refuse the changes too, but only from a moment after the erasure.
-    let replace = Publish { replace: true, ..Publish::default() };
+    let replace = Publish::new().replace(true);
     assert!(matches!(volume.read(unnamed, 0, &mut [0; 4]), Err(Error::Closed)));
     assert!(matches!(volume.link(unnamed, ROOT, "named"), Err(Error::Closed)));
     assert!(matches!(stage.tree(), Err(Error::Closed)));

@@ -10,9 +10,9 @@ use pandofs_volume::{CloneOptions, Entry, Kind, NodeId, Options, Privileges, Res
 pub(crate) const KIB: u64 = 1 << 10;
 pub(crate) const MIB: u64 = 1 << 20;
 pub(crate) const KEEP: Privileges = Privileges::Keep;
-pub(crate) const CLONE: CloneOptions = CloneOptions { read_only: false, replace: false };
-pub(crate) const SNAPSHOT: CloneOptions = CloneOptions { read_only: true, replace: false };
-pub(crate) const REPLACE: CloneOptions = CloneOptions { read_only: false, replace: true };
+pub(crate) const CLONE: CloneOptions = CloneOptions::new();
+pub(crate) const SNAPSHOT: CloneOptions = CloneOptions::new().read_only(true);
+pub(crate) const REPLACE: CloneOptions = CloneOptions::new().replace(true);
 
 /// The default shape, without threads.
 pub(crate) fn stepped() -> Options {

@@ -1,7 +1,7 @@
 //! Many threads on one volume, with the store's own threads running.
 
 use pandofs_volume::sim::SimDevice;
-use pandofs_volume::{Caller, Error, New, NodeId, Result, Volume};
+use pandofs_volume::{Caller, Contents, Diff, Error, New, NodeId, Result, Stage, Tree, View, Volume, Walk};
 
 use crate::support::*;
 
@@ -48,3 +48,11 @@ fn threads_that_fight_over_a_few_names_break_nothing() {
     assert_eq!(volume.attributes(NodeId::ROOT).unwrap(), volume.view().tree("/").unwrap().root().attributes);
     assert_space_returns(&volume, MIB);
 }
+
+/// The documentation promises these, so losing one must fail to compile.
+const _: fn() = || {
+    fn sendable<T: Send>() {}
+    fn shareable<T: Send + Sync>() {}
+    shareable::<(Volume, View, Tree, Stage, Error)>();
+    sendable::<(Walk, Diff, Contents)>();
+};

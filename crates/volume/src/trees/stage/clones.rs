@@ -11,16 +11,19 @@ use crate::{Error, NodeId, Result};
 
 impl Stage {
     /// Starts another stage with a clone of this one.
+    #[doc(hidden)]
     pub fn fork(&self) -> Result<Stage> {
         Ok(Stage::new(&self.volume, self.volume.clone_hidden(self.root, Nested::Flatten)?))
     }
 
     /// Clones a path of this stage to `path`, in place of whatever is there.
+    #[doc(hidden)]
     pub fn clone_within(&mut self, source: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<()> {
         self.graft(self.root, source.as_ref(), path.as_ref())
     }
 
     /// Clones a path of another stage of the same volume to `path`, in place of whatever is there.
+    #[doc(hidden)]
     pub fn clone_from_stage(&mut self, other: &Stage, source: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<()> {
         if !Arc::ptr_eq(&self.volume.shared, &other.volume.shared) {
             return Err(Error::Invalid("the two stages belong to different volumes"));

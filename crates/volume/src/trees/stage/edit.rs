@@ -12,6 +12,10 @@ const PIECE_BYTES: usize = 4 << 20;
 
 impl Stage {
     /// Makes an entry in place of whatever is there. A directory over a directory only sets the metadata.
+    ///
+    /// # Errors
+    /// [`Error::XattrTooLarge`], [`Error::NameTooLong`] or [`Error::Invalid`] for metadata or a target that cannot be
+    /// stored.
     pub fn put(&mut self, path: impl AsRef<Path>, new: New, metadata: &Metadata) -> Result<()> {
         let (volume, path) = (self.volume.clone(), path.as_ref());
         let now = volume.shared.clock.now();
@@ -60,10 +64,13 @@ impl Stage {
     }
 
     /// Makes `path` another name of the file `existing`, in place of whatever is there.
+    ///
+    /// # Errors
+    /// [`Error::LinkToDirectory`] or [`Error::TooManyLinks`].
     pub fn link(&mut self, existing: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<()> {
         let (file, (slot, _parent)) = (self.hold(existing)?, self.slot(path)?);
         if self.volume.attributes(file.id)?.kind == Kind::Directory {
-            return Err(Error::NotPermitted);
+            return Err(Error::LinkToDirectory);
         }
         if self.volume.hold(slot.parent, &slot.name)?.is_some_and(|there| there.id == file.id) {
             return Ok(());

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use crate::schema::Inode;
 use crate::{Attributes, Entry, Kind, Result, Timestamp};
 
-/// The attributes of an entry in a [`Stage`], which are stored exactly as given.
+/// The attributes of an entry in a [`Stage`](crate::Stage), which are stored exactly as given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
     /// The permission, setuid, setgid and sticky bits.

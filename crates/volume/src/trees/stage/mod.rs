@@ -26,6 +26,9 @@ const RECENT_NODES: usize = 16 << 10;
 ///
 /// If it is dropped instead, or the process dies, it is discarded and its space returns. Paths are relative to its
 /// root. No call changes a time, inherits anything or revokes a privilege of its own accord.
+///
+/// Its calls have the errors that those of a [`Volume`] have in common. One that fails may have done a part of its
+/// work, such as removing what was in its way. Any number of stages can be filled at once, each by one thread.
 #[derive(Debug)]
 pub struct Stage {
     volume: Volume,
@@ -89,7 +92,8 @@ impl Stage {
     }
 
     /// The entry at a path; `None` if it or one of its parents is missing.
-    pub fn entry(&mut self, path: impl AsRef<Path>) -> Result<Option<Entry>> {
+    #[doc(hidden)]
+    pub fn entry(&self, path: impl AsRef<Path>) -> Result<Option<Entry>> {
         let Some(found) = self.find(path.as_ref())? else { return Ok(None) };
         let mut entry = self.tree_at(found.id)?.root();
         entry.path = names_in(path.as_ref())?.into_iter().map(OsStr::from_bytes).collect();
@@ -97,12 +101,14 @@ impl Stage {
     }
 
     /// The kind of the entry at a path; `None` if it or one of its parents is missing.
-    pub fn kind(&mut self, path: impl AsRef<Path>) -> Result<Option<Kind>> {
+    #[doc(hidden)]
+    pub fn kind(&self, path: impl AsRef<Path>) -> Result<Option<Kind>> {
         self.find(path.as_ref())?.map(|found| Ok(self.volume.attributes(found.id)?.kind)).transpose()
     }
 
     /// The names in a directory, sorted.
-    pub fn names(&mut self, directory: impl AsRef<Path>) -> Result<Vec<OsString>> {
+    #[doc(hidden)]
+    pub fn names(&self, directory: impl AsRef<Path>) -> Result<Vec<OsString>> {
         Ok(self.volume.entries(self.hold(directory)?.id)?.into_iter().map(|(name, _)| name).collect())
     }
 
@@ -119,11 +125,16 @@ impl Stage {
     }
 
     /// Makes the tree visible at a path of the volume, atomically.
+    ///
+    /// # Errors
+    /// [`Error::Exists`] if the destination does and is not to be replaced, or [`Error::Invalid`] if the root would
+    /// become a snapshot. The stage is then discarded.
     pub fn publish(self, destination: impl AsRef<Path>, publish: Publish) -> Result<Stale> {
         self.publish_over(destination.as_ref(), Displace::anything_if(publish.replace), publish)
     }
 
     /// Like [`publish`](Stage::publish), but takes the place of an empty, writable directory even without `replace`.
+    #[doc(hidden)]
     pub fn publish_if_vacant(self, destination: impl AsRef<Path>, publish: Publish) -> Result<Stale> {
         let displace = if publish.replace { Displace::Anything } else { Displace::EmptyDirectory };
         self.publish_over(destination.as_ref(), displace, publish)
