@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Source, Version};
 use crate::range::{Cut, CutRef, Direction, Range, RangeRef};
-use crate::run::{Appetite, CHUNK_BYTES, Fault, Reader, Run, RunCursor};
+use crate::run::{Appetite, CHUNK_BYTES, Fault, Reader, Run, RunCursor, Window};
 use crate::table::{Points, Table};
 use crate::tree::{Edge, Layer, Translation, Tree};
 
@@ -137,17 +137,16 @@ impl<'a> Stack<'a> {
 /// Starts reading the runs that hold the keys from `key` on.
 pub(super) fn read_ahead(version: &Arc<Version>, key: &[u8], wanted_chunks: usize) {
     let ahead = &version.context.reader.ahead;
-    let window_chunks = ahead.window_chunks(wanted_chunks);
-    if window_chunks > 0 {
+    if let Some(window) = ahead.window(wanted_chunks) {
         let (version, start) = (version.clone(), Cut::before(key.to_vec()));
-        ahead.pool.run(move || request_chunks(&version, start, window_chunks));
+        ahead.pool.run(move || request_chunks(&version, start, window));
     }
 }
 
-fn request_chunks(version: &Version, start: Cut, window_chunks: usize) {
+fn request_chunks(version: &Version, start: Cut, window: Window) {
     let reader = &version.context.reader;
     let mut rest = Range { start, end: RangeRef::ALL.end.to_owned() };
-    let mut budget_bytes = window_chunks * CHUNK_BYTES;
+    let mut budget_bytes = window.chunks * CHUNK_BYTES;
     for _ in 0..MAX_STACKS_AHEAD {
         if budget_bytes == 0 || rest.as_ref().is_empty() {
             return;
@@ -156,12 +155,12 @@ fn request_chunks(version: &Version, start: Cut, window_chunks: usize) {
         let mut requested_bytes = 0;
         for sheet in &stack.sheets {
             let Sheet::Run(run, translation) = sheet else { continue };
-            let Ok(index) = reader.index_ahead(run, window_chunks) else { continue };
+            let Ok(index) = reader.index_ahead(run, window.chunks) else { continue };
             let blocks = index.overlapping(translation.to_run(stack.range.as_ref()).as_ref());
             let count =
                 blocks.clone().take_while(|&last| index.place(blocks.start..last + 1).len() <= budget_bytes).count();
             if count > 0 {
-                reader.ahead.request(&reader.disk, run, &index, blocks.start..blocks.start + count, window_chunks);
+                reader.ahead.request(&reader.disk, run, &index, blocks.start..blocks.start + count, window);
             }
             requested_bytes += if blocks.is_empty() { 0 } else { index.place(blocks).len() };
         }

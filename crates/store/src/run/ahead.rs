@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ pub(crate) const CHUNK_BYTES: usize = 2 << 20;
 const MAX_WINDOW_CHUNKS: usize = 6;
 /// How many chunks are kept after as much has been taken from them as they hold. Some of it may have been taken twice.
 const SPENT_CHUNKS: usize = 3;
+/// How many spent chunks are remembered after they have been dropped.
+const PASSED_CHUNKS: usize = 64;
 const MAX_CHUNKS: usize = 256;
 const THREADS: usize = 4;
 
@@ -64,9 +67,18 @@ impl Chunk {
     }
 }
 
+/// A call for reading ahead. On a slow device it waits its turn while the reader goes on.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub chunks: usize,
+    asked_at: Instant,
+}
+
 pub(crate) struct ReadAhead {
     /// Most recently used first.
     chunks: Mutex<VecDeque<Arc<Chunk>>>,
+    /// The chunks that readers have left behind, and when. Newest first.
+    passed: Mutex<VecDeque<((u64, usize), Instant)>>,
     capacity_bytes: usize,
     pub pool: Pool,
 }
@@ -75,7 +87,7 @@ impl ReadAhead {
     pub(super) fn new(budget_bytes: u64, background: bool) -> Self {
         let capacity_bytes = (budget_bytes as usize).min(MAX_CHUNKS * CHUNK_BYTES / 2);
         let pool = Pool::new("read-ahead", if background { THREADS } else { 0 });
-        Self { chunks: Mutex::default(), capacity_bytes, pool }
+        Self { chunks: Mutex::default(), passed: Mutex::default(), capacity_bytes, pool }
     }
 
     pub(super) fn held_bytes(&self) -> u64 {
@@ -87,8 +99,19 @@ impl ReadAhead {
     }
 
     /// The window to use when `wanted_chunks` are asked for. It leaves room for several streams, or layers of one.
-    pub(crate) fn window_chunks(&self, wanted_chunks: usize) -> usize {
-        wanted_chunks.min(MAX_WINDOW_CHUNKS).min(self.capacity_bytes / CHUNK_BYTES / 3)
+    pub(crate) fn window(&self, wanted_chunks: usize) -> Option<Window> {
+        let chunks = wanted_chunks.min(MAX_WINDOW_CHUNKS).min(self.capacity_bytes / CHUNK_BYTES / 3);
+        (chunks > 0).then(|| Window { chunks, asked_at: Instant::now() })
+    }
+
+    fn note_passed(&self, name: (u64, usize)) {
+        let mut passed = self.passed.lock();
+        passed.push_front((name, Instant::now()));
+        passed.truncate(PASSED_CHUNKS);
+    }
+
+    fn was_passed_since(&self, name: (u64, usize), window: Window) -> bool {
+        self.passed.lock().iter().take_while(|(_, time)| *time > window.asked_at).any(|(other, _)| *other == name)
     }
 
     fn touch(chunks: &mut VecDeque<Arc<Chunk>>, name: (u64, usize)) -> Option<Arc<Chunk>> {
@@ -112,7 +135,11 @@ impl ReadAhead {
             self.chunks.lock().retain(|chunk| {
                 let is_spent = chunk.taken_bytes.load(Relaxed) >= chunk.place.len();
                 spent += usize::from(is_spent);
-                !is_spent || spent <= SPENT_CHUNKS
+                let stays = !is_spent || spent <= SPENT_CHUNKS;
+                if !stays {
+                    self.note_passed(chunk.name);
+                }
+                stays
             });
         }
         Some(chunk.load(disk, run)?.slice(place.start - chunk.place.start..place.end - chunk.place.start))
@@ -145,21 +172,22 @@ impl ReadAhead {
         run: &Arc<Run>,
         index: &Index,
         blocks: Range<usize>,
-        window_chunks: usize,
+        window: Window,
     ) {
         let chunk_of = |block: usize| index.blocks[block].place().start / CHUNK_BYTES;
         let first_block = |chunk: usize| partition_point(0..index.blocks.len(), |block| chunk_of(block) < chunk);
         for number in chunk_of(blocks.start)..=chunk_of(blocks.end - 1) {
             let (name, blocks) = ((run.id, number), first_block(number)..first_block(number + 1));
             let mut chunks = self.chunks.lock();
-            if blocks.is_empty() || Self::touch(&mut chunks, name).is_some() {
+            if blocks.is_empty() || Self::touch(&mut chunks, name).is_some() || self.was_passed_since(name, window) {
                 continue;
             }
             let (place, taken_bytes) = (index.place(blocks), AtomicUsize::new(0));
             if place.len() > 2 * CHUNK_BYTES {
                 continue;
             }
-            let chunk = Arc::new(Chunk { name, place, bytes: OnceLock::new(), taken_bytes, window_chunks });
+            let chunk =
+                Arc::new(Chunk { name, place, bytes: OnceLock::new(), taken_bytes, window_chunks: window.chunks });
             self.keep(&mut chunks, chunk.clone());
             drop(chunks);
             let (disk, run) = (disk.clone(), run.clone());

@@ -23,7 +23,7 @@ use crate::codec::{Decoder, Encode};
 use crate::device::{Extent, SECTOR_BYTES};
 use crate::error::{Result, ensure};
 use crate::space::Lease;
-pub(crate) use ahead::CHUNK_BYTES;
+pub(crate) use ahead::{CHUNK_BYTES, Window};
 pub(crate) use audit::audit;
 pub(crate) use builder::{Builder, Built};
 pub(crate) use cursor::{Appetite, Fault, RunCursor};
