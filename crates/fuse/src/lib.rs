@@ -5,6 +5,8 @@
 //!
 //! The volume owns the nodes and all file-system rules. This crate owns what is particular to the kernel: the wire
 //! format, the serving threads, and keeping the kernel's caches right. `docs/mount-design.md` gives the reasons.
+//!
+//! It is internal to the `pandofs` command, and any release may change its interface.
 
 mod attach;
 mod channel;
