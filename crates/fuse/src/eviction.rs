@@ -60,7 +60,8 @@ pub(crate) fn run(shared: &Shared) {
 
 fn evict(Shared { volume, channel, .. }: &Shared, surplus: &Stale) -> io::Result<()> {
     let found = surplus.entries.iter().filter_map(|(parent, name)| volume.lookup(*parent, name).ok());
-    let nodes: Vec<NodeId> = found.map(|file| file.node()).inspect(|&node| volume.forget(node, 1)).collect();
+    let files = found.map(|file| file.node()).inspect(|&node| volume.forget(node, 1));
+    let nodes: Vec<NodeId> = files.chain(surplus.nodes.iter().copied()).collect();
     // Dropping by name also hits files in use, which then show as deleted in /proc, so it is the second choice.
     channel
         .drop_unused(&nodes)

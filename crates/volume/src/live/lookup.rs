@@ -86,7 +86,10 @@ impl Volume {
         self.shared.table.lock().len()
     }
 
-    /// Picks up to `count` files, directory by directory, that a cache above the volume could drop to save memory.
+    /// Picks up to `count` nodes, directory by directory, that a cache above the volume could drop to save memory.
+    ///
+    /// Files come as entries. Directories come as nodes, and only when they have no nodes in them: dropping one by name
+    /// would hide it from a process that is working in it.
     #[doc(hidden)]
     pub fn surplus_nodes(&self, count: usize) -> Stale {
         let mut table = self.shared.table.lock();
@@ -98,11 +101,15 @@ impl Volume {
         // Skipping comes before any look at the nodes, since the table is locked all the while.
         let offered: Vec<_> = children.skip(passed_over).take(count).collect();
         let next = if offered.len() == count { passed_over + count } else { 0 };
-        // Dropping a directory's entry would hide it from a process that is working in it.
-        let files = offered.into_iter().filter(|(_, _, child)| table.directory(*child).is_err());
-        let entries = files.map(|(parent, name, _)| (parent, OsStr::from_bytes(name).to_owned())).collect();
+        let mut surplus = Stale::default();
+        for (parent, name, child) in offered {
+            match table.directory(child) {
+                Ok(directory) => surplus.nodes.extend(directory.children().is_empty().then_some(child)),
+                Err(_) => surplus.entries.push((parent, OsStr::from_bytes(name).to_owned())),
+            }
+        }
         table.surplus_offered = next;
-        Stale { entries, nodes: Vec::new() }
+        surplus
     }
 
     pub(crate) fn hold(&self, parent: NodeId, name: &[u8]) -> Result<Option<Held<'_>>> {

@@ -182,3 +182,17 @@ fn what_closing_discards_is_neither_read_as_zeros_nor_brought_into_sight() {
     assert!(matches!(stage.publish("file", replace), Err(Error::Closed)));
     assert_eq!(volume.read_file("file").unwrap(), b"data");
 }
+
+#[test]
+fn a_cache_is_offered_files_by_name_and_bare_directories_by_node() {
+    let (_, volume) = new_volume(64 * MIB);
+    let outer = make(&volume, ROOT, "outer", New::Directory, 0o755);
+    let inner = make(&volume, outer, "inner", New::Directory, 0o755);
+    let file = make(&volume, outer, "file", New::File, 0o644);
+    let surplus = volume.surplus_nodes(10);
+    assert_eq!((surplus.entries, surplus.nodes), (vec![(outer, "file".into())], vec![inner]));
+
+    [inner, file].into_iter().for_each(|node| volume.forget(node, 1));
+    let surplus = volume.surplus_nodes(10);
+    assert_eq!((surplus.entries, surplus.nodes), (vec![], vec![outer]));
+}
