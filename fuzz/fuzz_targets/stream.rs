@@ -26,7 +26,7 @@ fuzz_target!(|input: &[u8]| {
     let volume = Volume::create_on(SimDevice::new(4 << 20, 0), Options::tiny().background(false)).unwrap();
     volume.create_directories("work/d").unwrap();
     volume.write_file("work/d/f", b"outside").unwrap();
-    volume.clone_tree("work", "base", CloneOptions { read_only: true, replace: false }).unwrap();
+    volume.clone_tree("work", "base", CloneOptions::new().read_only(true)).unwrap();
     let entries = |path| volume.view().tree(path).unwrap().walk().collect::<Vec<_>>();
     let outside = || format!("{:?}", [entries("work"), entries("base")]);
     let before = outside();

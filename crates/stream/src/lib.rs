@@ -16,7 +16,7 @@
 //! let here = Volume::create(directory.path().join("here.img"), Options::default())?;
 //! here.create_directories("work")?;
 //! here.write_file("work/notes", b"hello")?;
-//! here.clone_tree("work", "monday", CloneOptions { read_only: true, replace: false })?;
+//! here.clone_tree("work", "monday", CloneOptions::new().read_only(true))?;
 //!
 //! let mut stream = Vec::new();
 //! send(&Snapshot::open(&here.view(), Path::new("monday"))?, None, &mut stream)?;

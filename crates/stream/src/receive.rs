@@ -47,7 +47,7 @@ pub fn receive(volume: &Volume, input: impl Read, destination: &Path, options: R
     if let Some(expected) = options.identity.filter(|&expected| expected != identity) {
         return Err(Error::WrongSnapshot { expected, received: identity });
     }
-    let publish = Publish { replace: options.replace, read_only: true, identity: Some(identity) };
+    let publish = Publish::new().replace(options.replace).read_only(true).identity(identity);
     Ok(Received { stale: tree.stage.publish(destination, publish).at(destination)? })
 }
 

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::pipe::{SpliceFlags, fcntl_getpipe_size, fcntl_setpipe_size, splice};
+use rustix::pipe::{SpliceFlags, fcntl_getpipe_size, splice};
 
 use crate::error::OnFile;
 use crate::pump::pump;
@@ -136,8 +136,7 @@ fn parent(path: &Path) -> io::Result<PathBuf> {
 
 fn copy(source: impl Read + AsFd, file: &File, compression: Compression, shown: &Path) -> Result<()> {
     if compression == Compression::None && fcntl_getpipe_size(file).is_ok() {
-        // A narrow pipe is only slower. Whatever stops the splicing, the plain loop meets it again.
-        let _ = fcntl_setpipe_size(file, PIPE_BYTES);
+        // Whatever stops the splicing, the plain loop meets it again.
         while let Ok(1..) = splice(&source, None, file, None, PIPE_BYTES, SpliceFlags::empty()) {}
     }
     let mut encoder = compression.encoder(file).on(shown)?;

@@ -82,7 +82,7 @@ impl Import {
     }
 
     fn publish(&self, stage: Stage, destination: &Path) -> Result<Stale> {
-        let publish = Publish { replace: self.replace, read_only: self.read_only, ..Publish::default() };
+        let publish = Publish::new().replace(self.replace).read_only(self.read_only);
         Ok(stage.publish_if_vacant(destination, publish)?)
     }
 

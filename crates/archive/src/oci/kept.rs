@@ -52,7 +52,7 @@ impl<'a> KeptLayers<'a> {
 
     fn keep(&self, id: &Digest, layer: Stage, stale: &mut Stale) -> Result<()> {
         let mut publish = |stage: Stage, path: &Path, read_only| {
-            match stage.publish(path, Publish { read_only, ..Publish::default() }) {
+            match stage.publish(path, Publish::new().read_only(read_only)) {
                 // Another import was quicker.
                 Err(Error::Exists) => Ok(()),
                 result => result.map(|more| {

@@ -72,7 +72,7 @@ impl Operation for CloneTree {
         let locate = if self.read_only && self.replace { destination::of_snapshot } else { destination::path };
         let destination = locate(context, &self.destination)?;
         context.drain()?;
-        let options = CloneOptions { read_only: self.read_only, replace: self.replace };
+        let options = CloneOptions::new().read_only(self.read_only).replace(self.replace);
         let is_directory = |path| context.volume.metadata(path).is_ok_and(|found| found.kind == Kind::Directory);
         let cloned = context.volume.clone_tree(&source, &destination, options).map_err(|error| match error {
             // Someone who expects what `cp` does must not be led to replace the whole directory.

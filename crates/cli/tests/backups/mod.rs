@@ -18,7 +18,7 @@ fn snapshot(image: &Image, name: &str, change: impl FnOnce(&Volume)) {
     let volume = Volume::open(&image.path, Options::default()).unwrap();
     volume.create_directories("work").unwrap();
     change(&volume);
-    volume.clone_tree("work", name, CloneOptions { read_only: true, replace: false }).unwrap();
+    volume.clone_tree("work", name, CloneOptions::new().read_only(true)).unwrap();
     volume.close().unwrap();
 }
 

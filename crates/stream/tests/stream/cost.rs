@@ -16,7 +16,7 @@ fn fill(volume: &Volume, directory: &str, seed: u64) {
 }
 
 fn clone(volume: &Volume, source: &str, destination: &str) {
-    volume.clone_tree(source, destination, CloneOptions { read_only: false, replace: true }).unwrap();
+    volume.clone_tree(source, destination, CloneOptions::new().replace(true)).unwrap();
 }
 
 /// The length of the incremental stream after `change` to the directories `work/a` and `work/m`.

@@ -42,7 +42,7 @@ fn make_the_samples() -> Result<(), Box<dyn std::error::Error>> {
     change_in_every_way(&here)?;
     snapshot(&here, "incremental");
     here.write_file("noise", &noise(0, 300))?;
-    here.clone_tree("noise", "file", CloneOptions { read_only: true, replace: false })?;
+    here.clone_tree("noise", "file", CloneOptions::new().read_only(true))?;
 
     fs::create_dir_all(DIRECTORY)?;
     for (name, base) in SAMPLES {
@@ -101,7 +101,7 @@ fn change_in_every_way(here: &Volume) -> pandofs_volume::Result<()> {
     here.allocate(node(here, "work/twin/text"), 16_384, 8192, Allocate::Punch, keep)?;
     here.set_attributes(node(here, "work/frames"), &SetAttributes { size_bytes: Some(5000), ..Default::default() })?;
     write_at(here, "work/odd", 5000, b"in a hole");
-    here.clone_tree("work/split", "work/split too", CloneOptions { read_only: false, replace: true })?;
+    here.clone_tree("work/split", "work/split too", CloneOptions::new().replace(true))?;
     here.remove_tree("work/twin/empty")?;
     here.write_file("work/twin/empty", b"a file now")?;
     here.remove_xattr(work, "user.dropped")?;

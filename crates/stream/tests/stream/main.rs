@@ -35,7 +35,7 @@ fn write_at(volume: &Volume, path: &str, offset: u64, data: &[u8]) {
 }
 
 fn snapshot(volume: &Volume, name: &str) {
-    volume.clone_tree("work", name, CloneOptions { read_only: true, replace: false }).unwrap();
+    volume.clone_tree("work", name, CloneOptions::new().read_only(true)).unwrap();
 }
 
 fn send(volume: &Volume, name: &str, base: Option<&str>) -> Vec<u8> {

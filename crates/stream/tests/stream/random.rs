@@ -49,7 +49,7 @@ fn change(volume: &Volume, random: &mut Rng) -> pandofs_volume::Result<()> {
             volume.rename(node(volume, any.parent().unwrap()), any.file_name().unwrap(), parent, name, how)
         }
         22 | 23 if volume.view().tree(&any)?.walk().count() < 25 => {
-            volume.clone_tree(any, new_path, CloneOptions { read_only: random.u8(..8) == 0, replace: true }).map(drop)
+            volume.clone_tree(any, new_path, CloneOptions::new().read_only(random.u8(..8) == 0).replace(true)).map(drop)
         }
         _ => Ok(()),
     }

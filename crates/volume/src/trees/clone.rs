@@ -13,10 +13,8 @@ use crate::{Error, NodeId, Result, Volume};
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct CloneOptions {
-    #[doc(hidden)]
-    pub read_only: bool,
-    #[doc(hidden)]
-    pub replace: bool,
+    pub(super) read_only: bool,
+    pub(super) replace: bool,
 }
 
 impl CloneOptions {

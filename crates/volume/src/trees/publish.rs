@@ -13,13 +13,9 @@ use crate::{Error, NodeId, Result, Volume};
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Publish {
-    #[doc(hidden)]
-    pub read_only: bool,
-    #[doc(hidden)]
-    pub replace: bool,
-    /// The snapshot's identity, in place of a random one. The caller vouches that the contents are that snapshot's.
-    #[doc(hidden)]
-    pub identity: Option<u128>,
+    pub(super) read_only: bool,
+    pub(super) replace: bool,
+    pub(super) identity: Option<u128>,
 }
 
 impl Publish {
@@ -36,6 +32,12 @@ impl Publish {
     /// Whether to swap out the destination if it exists.
     pub const fn replace(self, replace: bool) -> Publish {
         Publish { replace, ..self }
+    }
+
+    /// The snapshot's identity, in place of a random one. The caller vouches that the contents are that snapshot's.
+    #[doc(hidden)]
+    pub const fn identity(self, identity: u128) -> Publish {
+        Publish { identity: Some(identity), ..self }
     }
 }
 

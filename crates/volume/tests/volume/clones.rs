@@ -197,7 +197,7 @@ fn a_stage_stores_exactly_what_it_is_given_and_shows_nothing_until_published() {
     assert_eq!(names(&volume, "/"), [""; 0]);
     assert_clean(&volume);
 
-    stage.publish("tree", Publish { replace: false, read_only: true, identity: Some(99) }).unwrap();
+    stage.publish("tree", Publish::new().read_only(true).identity(99)).unwrap();
     let view = volume.view();
     assert_eq!(view.find_snapshot(99).unwrap(), Some("/tree".into()));
     let tree = view.tree("tree").unwrap();

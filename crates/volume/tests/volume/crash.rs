@@ -42,7 +42,7 @@ fn plan_failure(device: &SimDevice, random: &mut Rng) {
 /// States that look alike may differ in what was cloned from what, and that decides what later clones leave out.
 fn forget_origins(volume: &Volume, model: &mut Model) {
     volume.stage_from("/").unwrap().publish("/", Publish::new().replace(true)).unwrap();
-    model.clone_tree("", "", REPLACE, true).unwrap();
+    model.clone_tree("", "", (false, true), true).unwrap();
 }
 
 /// Returns how many bytes were written, which shows whether a run repeats.

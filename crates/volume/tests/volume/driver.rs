@@ -206,7 +206,7 @@ impl Driver {
         } else {
             volume.clone_tree(&from, &to, options)
         };
-        (self.model.clone_tree(&from, &to, options, through_stage), cloned.map(drop))
+        (self.model.clone_tree(&from, &to, (read_only, replace), through_stage), cloned.map(drop))
     }
 
     fn copy(&mut self, volume: &Volume) -> Outcome {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use pandofs_volume::{CloneOptions, Kind, Rename};
+use pandofs_volume::{Kind, Rename};
 
 const BLOCK: usize = 4096;
 
@@ -227,14 +227,14 @@ impl Model {
         &mut self,
         from: &str,
         to: &str,
-        options: CloneOptions,
+        (read_only, replace): (bool, bool),
         through_stage: bool,
     ) -> Option<()> {
         let origin = *self.names.get(from)?;
         let is_directory = self.files[origin].kind == Kind::Directory;
-        require(options.replace || self.at(to).is_none())?;
+        require(replace || self.at(to).is_none())?;
         if to.is_empty() {
-            require(is_directory && !options.read_only)?
+            require(is_directory && !read_only)?
         } else {
             self.require_writable_parent(to)?
         };
@@ -249,10 +249,10 @@ impl Model {
             tree.values().for_each(|id| self.files[*id].mark = None);
         }
         let (origin_path, origin_lineage) = (from.to_owned(), self.files[origin].lineage);
-        let mark = Mark { origin, origin_path, origin_lineage, is_snapshot: options.read_only, first_root: tree[""] };
+        let mark = Mark { origin, origin_path, origin_lineage, is_snapshot: read_only, first_root: tree[""] };
         self.files[tree[""]].mark = match through_stage {
             _ if to.is_empty() => None,
-            true => options.read_only.then(|| Mark { origin: Id::MAX, origin_path: "staged".into(), ..mark }),
+            true => read_only.then(|| Mark { origin: Id::MAX, origin_path: "staged".into(), ..mark }),
             false => Some(mark),
         };
         if !through_stage && is_directory && to != from && is_within(from, to) {

@@ -114,7 +114,7 @@ fn make_what_is_pending(volume: &Volume) -> Result<()> {
     let mut stage = volume.stage()?;
     stage.put("file", New::File, &Metadata { mode: 0o444, uid: 7, ..Metadata::default() })?;
     stage.write("file", 0, b"staged")?;
-    stage.publish("received", Publish { replace: false, read_only: true, identity: Some(u128::MAX / 7) })?;
+    stage.publish("received", Publish::new().read_only(true).identity(u128::MAX / 7))?;
 
     // These commits bring a small log to where a later record runs across the end of the ring.
     for _ in 0..61 {
