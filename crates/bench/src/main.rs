@@ -7,6 +7,7 @@ mod plot;
 mod store;
 mod system;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -21,12 +22,21 @@ enum Command {
     Shape(store::shape::Arguments),
     /// Compares the file system with ext4, XFS and Btrfs, on loop devices of its own
     Fs(fs::Arguments),
+    /// Joins runs of `fs` that were made apart into one set of tables and plots
+    Report {
+        /// The fs.json of each run
+        #[arg(required = true)]
+        reports: Vec<PathBuf>,
+        /// A directory to write the plots to
+        #[arg(long)]
+        output: PathBuf,
+    },
     /// Runs one engine's share of `store` or `shape`
     #[command(hide = true)]
     StoreJob { job: String },
     /// Is one of the processes of the `parallel` workload
     #[command(hide = true)]
-    FsJob { directory: std::path::PathBuf, files: u64 },
+    FsJob { directory: PathBuf, files: u64 },
 }
 
 fn run(command: Command) -> Result<()> {
@@ -34,6 +44,7 @@ fn run(command: Command) -> Result<()> {
         Command::Store(arguments) => system::catch_interrupts().and_then(|()| store::run(&arguments)),
         Command::Shape(arguments) => system::catch_interrupts().and_then(|()| store::shape::run(&arguments)),
         Command::Fs(arguments) => system::catch_interrupts().and_then(|()| fs::run(&arguments)),
+        Command::Report { reports, output } => fs::join_reports(&reports, &output),
         Command::StoreJob { job } => store::job::serve(&job),
         Command::FsJob { directory, files } => fs::workloads::parallel::serve(&directory, files),
     }

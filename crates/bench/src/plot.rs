@@ -43,6 +43,38 @@ pub fn bars(chart: &Chart, path: &Path) -> Result<()> {
     Ok(page.present()?)
 }
 
+/// One line for each row, with a bar for each column that reaches left of 1 for a loss and right of it for a lead.
+pub fn leads(chart: &Chart, path: &Path) -> Result<()> {
+    const DOUBLING_PIXELS: f64 = 72.0;
+    const THICKNESS_PIXELS: i32 = 11;
+    let x_of = |lead: f64| 330 + (lead.clamp(0.25, 64.0).log2() * DOUBLING_PIXELS) as i32;
+    let row_pixels = chart.columns.len() as i32 * THICKNESS_PIXELS + 7;
+    let (top, bottom) = (84, 84 + chart.rows.len() as i32 * row_pixels);
+    let page = SVGBackend::new(path, (820, bottom as u32 + 10)).into_drawing_area();
+    page.fill(&WHITE)?;
+    page.draw(&Text::new(chart.title.as_str(), (10, 12), (FONT, 20)))?;
+    for lead in (-2..=6).map(|doublings| 2f64.powi(doublings)) {
+        let colour = if lead == 1.0 { BLACK } else { RGBColor(0xe0, 0xe0, 0xe0) };
+        page.draw(&PathElement::new([(x_of(lead), top - 4), (x_of(lead), bottom)], colour))?;
+        page.draw(&Text::new(format!("{lead}×"), (x_of(lead) - 8, top - 20), (FONT, 15)))?;
+    }
+    for (line, row) in (0..).zip(&chart.rows) {
+        page.draw(&Text::new(row.as_str(), (10, top + line * row_pixels + 5), (FONT, 16)))?;
+    }
+    for ((at, column), colour) in (0..).zip(&chart.columns).zip([OURS, THEIRS].iter().cycle()) {
+        let key = 10 + 150 * at;
+        page.draw(&Rectangle::new([(key, 40), (key + 20, 40 + THICKNESS_PIXELS)], colour.filled()))?;
+        page.draw(&Text::new(column.as_str(), (key + 26, 40), (FONT, 16)))?;
+        for (line, row) in (0..).zip(&chart.rows) {
+            let Some(lead) = chart.get(row, column) else { continue };
+            let (y, left, right) = (top + line * row_pixels + at * THICKNESS_PIXELS, lead.min(1.0), lead.max(1.0));
+            page.draw(&Rectangle::new([(x_of(left), y), (x_of(right), y + THICKNESS_PIXELS - 1)], colour.filled()))?;
+            page.draw(&Text::new(rounded(lead), (x_of(right) + 5, y + 1), (FONT, 13)))?;
+        }
+    }
+    Ok(page.present()?)
+}
+
 /// One labelled point for each row, placed by two of its columns.
 pub fn scatter(chart: &Chart, across: &str, up: &str, path: &Path) -> Result<()> {
     let points: Vec<_> =

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Throttle;
 use crate::system::{self, run, warn_on};
@@ -21,7 +21,7 @@ pub enum Speed {
     Throttled,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Traffic {
     pub reads: u64,
     pub read_bytes: u64,

@@ -119,6 +119,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
+/// Prints the tables of saved runs as one, and draws their plots.
+pub fn join_reports(reports: &[PathBuf], output: &Path) -> Result<()> {
+    let report = Report::load(reports)?;
+    print!("{}", report.tables());
+    std::fs::create_dir_all(output)?;
+    report.draw(output)
+}
+
 fn check_tools(kinds: &[Kind], workloads: &[Workload]) -> Result<()> {
     ensure!(system::run!("id", "-u")?.trim() == "0", "making loop devices needs root");
     let mut tools = vec![("losetup", "mount"), ("wipefs", "util-linux"), ("xz", "xz-utils")];

@@ -1,9 +1,9 @@
 //! The figures of all trials, as tables, JSON and plots.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use serde::Serialize;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::trial::{Figure, Unit};
@@ -13,7 +13,7 @@ use crate::{plot, system};
 /// Btrfs with zstd is there to show how much of a lead is compression, and is not among these.
 const PEERS: [&str; 3] = ["ext4", "xfs", "btrfs"];
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Sample {
     pub disk: String,
     pub file_system: String,
@@ -76,6 +76,36 @@ impl Report {
         Chart::new(costs.title.as_str(), leads)
     }
 
+    /// The leads in time and in space, with a column for each disk.
+    fn overview(&self) -> Chart {
+        let is_cost = |row: &String| {
+            let mut figures = self.samples.iter().map(|sample| &sample.figure);
+            figures.any(|figure| figure.row == *row && matches!(figure.unit, Unit::Seconds | Unit::Kib))
+        };
+        let mut cells = Vec::new();
+        for disk in &self.disks {
+            let leads = self.leads(disk);
+            let cell = |row: &String| Some((row.clone(), format!("{disk} disk"), leads.get(row, "lead")?));
+            cells.extend(leads.rows.iter().filter(|row| is_cost(row)).filter_map(cell));
+        }
+        Chart::new("The lead of pandofs over the best of ext4, XFS and Btrfs", cells)
+    }
+
+    /// Joins the samples of saved reports.
+    pub fn load(paths: &[PathBuf]) -> Result<Self> {
+        let mut report = Self { disks: Vec::new(), samples: Vec::new() };
+        for path in paths {
+            let samples = |text: String| Vec::deserialize(&serde_json::from_str::<Value>(&text)?["samples"]);
+            report.samples.extend(samples(system::read(path)?).with_context(|| path.display().to_string())?);
+        }
+        for sample in &report.samples {
+            if !report.disks.contains(&sample.disk) {
+                report.disks.push(sample.disk.clone());
+            }
+        }
+        Ok(report)
+    }
+
     pub fn tables(&self) -> String {
         self.disks.iter().flat_map(|disk| self.charts(disk)).map(|(_, chart)| chart.to_string()).collect()
     }
@@ -87,13 +117,18 @@ impl Report {
     }
 
     pub fn save(&self, directory: &Path, scale: f64) -> Result<()> {
-        let report = json!({ "machine": system::machine()?, "scale": scale, "medians": self.to_json(), "samples": self.samples });
+        let (machine, medians) = (system::machine()?, self.to_json());
+        let report = json!({ "machine": machine, "scale": scale, "medians": medians, "samples": self.samples });
         system::write(directory.join("fs.json"), format!("{report:#}\n"))?;
+        self.draw(directory)
+    }
+
+    pub fn draw(&self, directory: &Path) -> Result<()> {
         for disk in &self.disks {
             for (name, chart) in self.charts(disk).iter().filter(|(_, chart)| chart.columns.len() > 1) {
                 plot::bars(chart, &directory.join(format!("fs-{disk}-{name}.svg")))?;
             }
         }
-        Ok(())
+        plot::leads(&self.overview(), &directory.join("fs-leads.svg"))
     }
 }
