@@ -115,6 +115,21 @@ fn salvage_reads_an_image_that_is_cut_short() {
 }
 
 #[test]
+fn what_lost_its_owner_belongs_to_the_user_who_salvages_it() {
+    let script = format!(
+        r#"fuse_device 666
+        {AS_USER} bash -ec '
+            pandofs mount --create image work; head -c 6M /dev/urandom > work/early; pandofs unmount work
+            pandofs mount image work; head -c 48M /dev/urandom > work/late; pandofs unmount work
+            truncate -s 36M image
+            pandofs salvage image new >&2 || pandofs mount new work
+            stat -c "%u %a" work/early.damaged; pandofs unmount work'"#
+    );
+    let Some(output) = isolated(&script) else { return };
+    assert_eq!(output, "65534 600\n");
+}
+
+#[test]
 fn after_a_failed_write_the_volume_is_read_only_and_says_why() {
     // The image lies in another mount, whose death makes every request to it fail.
     let Some(host) = Mounted::new() else { return };

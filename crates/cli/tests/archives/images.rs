@@ -46,7 +46,7 @@ fn images_on_a_mount_share_their_base() {
     assert_eq!((&report["reused_layers"], &report["entries"]), (&1.into(), &1.into()));
     assert!(mount.used_bytes() < base_bytes + (1 << 20));
     assert_eq!(shell(&mount.directory, "ls -A base upper"), "base:\nlarge\nold\n\nupper:\nlarge\nnew\n");
-    assert_eq!(shell(&mount.directory, "ls .oci-layers | wc -l; touch upper/x; ! touch base/x"), "2\n");
+    assert_eq!(shell(&mount.directory, "ls .oci-layers | wc -l; touch upper/new; ! touch base/old"), "2\n");
 
     shell(&scratch, "pandofs rm mount/.oci-layers mount/base; cmp large mount/upper/large");
     mount.check();

@@ -8,7 +8,7 @@ use crate::error::unless_damaged;
 use crate::live::erase;
 use crate::schema::{CloneMark, Family, Inode, Mark, Number, Place, Record, links_below};
 use crate::time::Clock;
-use crate::{Error, Kind, Result, Timestamp};
+use crate::{Caller, Error, Kind, Result, Timestamp};
 
 /// What the records seen so far lead one to expect of the rest.
 #[derive(Default)]
@@ -187,10 +187,12 @@ impl Audit {
         Ok(())
     }
 
-    /// An inode to stand in for a lost one. Nothing says who may read it, so only root may.
+    /// An inode to stand in for a lost one. Nothing says who may read it, so only the salvaging user may, who can
+    /// read the whole image anyway.
     pub(super) fn placeholder(&self, kind: Kind) -> Inode {
         let mode = if kind == Kind::Directory { 0o700 } else { 0o600 };
         let mut inode = Inode::blank(kind, mode, Timestamp::default());
+        Caller { uid: inode.uid, gid: inode.gid, .. } = Caller::current();
         inode.number = Number::ZERO.for_clone(u64::MAX - self.repairs.len_bytes() as u64);
         inode
     }
