@@ -153,14 +153,24 @@ fn request_chunks(version: &Version, start: Cut, window: Window) {
         }
         let stack = Stack::first(std::iter::empty(), &version.tree, rest.clone(), Direction::Forward);
         let mut requested_bytes = 0;
-        for sheet in &stack.sheets {
+        for (at, sheet) in stack.sheets.iter().enumerate() {
             let Sheet::Run(run, translation) = sheet else { continue };
+            // A scan soon uses up a chunk of the base, but needs one of each thin layer for long.
+            let is_base = at + 1 == stack.sheets.len();
+            let chunk_bytes = if is_base { CHUNK_BYTES } else { reader.ahead.chunk_bytes(stack.sheets.len()) };
             let Ok(index) = reader.index_ahead(run, window.chunks) else { continue };
             let blocks = index.overlapping(translation.to_run(stack.range.as_ref()).as_ref());
             let count =
                 blocks.clone().take_while(|&last| index.place(blocks.start..last + 1).len() <= budget_bytes).count();
             if count > 0 {
-                reader.ahead.request(&reader.disk, run, &index, blocks.start..blocks.start + count, window);
+                reader.ahead.request(
+                    &reader.disk,
+                    run,
+                    &index,
+                    blocks.start..blocks.start + count,
+                    chunk_bytes,
+                    window,
+                );
             }
             requested_bytes += if blocks.is_empty() { 0 } else { index.place(blocks).len() };
         }

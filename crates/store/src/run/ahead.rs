@@ -17,8 +17,9 @@ use super::{Run, partition_point};
 use crate::device::Disk;
 use crate::pool::Pool;
 
-/// Chunk `n` of a run is the blocks that start in its `n`th span of this many bytes.
+/// A chunk is the blocks of a run that start in an aligned span of this many bytes, or of fewer.
 pub(crate) const CHUNK_BYTES: usize = 2 << 20;
+const MIN_CHUNK_BYTES: usize = 64 << 10;
 const MAX_WINDOW_CHUNKS: usize = 6;
 /// How many chunks are kept after as much has been taken from them as they hold. Some of it may have been taken twice.
 const SPENT_CHUNKS: usize = 3;
@@ -51,9 +52,21 @@ impl Streak {
     }
 }
 
-struct Chunk {
-    name: (u64, usize),
+/// Whole blocks of a run.
+#[derive(Clone)]
+struct Piece {
+    run_id: u64,
     place: Range<usize>,
+}
+
+impl Piece {
+    fn holds(&self, run: &Run, offset: usize) -> bool {
+        self.run_id == run.id && self.place.contains(&offset)
+    }
+}
+
+struct Chunk {
+    piece: Piece,
     /// Whoever wants the bytes first reads them, and the others wait. `None` is a failed read.
     bytes: OnceLock<Option<Bytes>>,
     taken_bytes: AtomicUsize,
@@ -63,7 +76,7 @@ struct Chunk {
 
 impl Chunk {
     fn load(&self, disk: &Disk, run: &Run) -> Option<&Bytes> {
-        self.bytes.get_or_init(|| disk.read(&run.extents, self.place.clone()).ok()).as_ref()
+        self.bytes.get_or_init(|| disk.read(&run.extents, self.piece.place.clone()).ok()).as_ref()
     }
 }
 
@@ -78,7 +91,7 @@ pub(crate) struct ReadAhead {
     /// Most recently used first.
     chunks: Mutex<VecDeque<Arc<Chunk>>>,
     /// The chunks that readers have left behind, and when. Newest first.
-    passed: Mutex<VecDeque<((u64, usize), Instant)>>,
+    passed: Mutex<VecDeque<(Piece, Instant)>>,
     capacity_bytes: usize,
     pub pool: Pool,
 }
@@ -91,11 +104,11 @@ impl ReadAhead {
     }
 
     pub(super) fn held_bytes(&self) -> u64 {
-        self.chunks.lock().iter().map(|chunk| chunk.place.len() as u64).sum()
+        self.chunks.lock().iter().map(|chunk| chunk.piece.place.len() as u64).sum()
     }
 
     pub(super) fn forget(&self, is_chosen: impl Fn(u64) -> bool) {
-        self.chunks.lock().retain(|chunk| !is_chosen(chunk.name.0));
+        self.chunks.lock().retain(|chunk| !is_chosen(chunk.piece.run_id));
     }
 
     /// The window to use when `wanted_chunks` are asked for. It leaves room for several streams, or layers of one.
@@ -104,52 +117,60 @@ impl ReadAhead {
         (chunks > 0).then(|| Window { chunks, asked_at: Instant::now() })
     }
 
-    fn note_passed(&self, name: (u64, usize)) {
+    /// The size of chunk at which two of each of so many layers fit. Larger ones would push each other out unread.
+    pub(crate) fn chunk_bytes(&self, layers: usize) -> usize {
+        1 << (self.capacity_bytes / (2 * layers)).clamp(MIN_CHUNK_BYTES, CHUNK_BYTES).ilog2()
+    }
+
+    fn note_passed(&self, piece: &Piece) {
         let mut passed = self.passed.lock();
-        passed.push_front((name, Instant::now()));
+        passed.push_front((piece.clone(), Instant::now()));
         passed.truncate(PASSED_CHUNKS);
     }
 
-    fn was_passed_since(&self, name: (u64, usize), window: Window) -> bool {
-        self.passed.lock().iter().take_while(|(_, time)| *time > window.asked_at).any(|(other, _)| *other == name)
+    /// The chunk around `offset`, if a reader has left it behind since `window` was asked for.
+    fn passed_since(&self, window: Window, run: &Run, offset: usize) -> Option<Piece> {
+        let passed = self.passed.lock();
+        let mut recent = passed.iter().take_while(|(_, time)| *time > window.asked_at);
+        recent.find(|(piece, _)| piece.holds(run, offset)).map(|(piece, _)| piece.clone())
     }
 
-    fn touch(chunks: &mut VecDeque<Arc<Chunk>>, name: (u64, usize)) -> Option<Arc<Chunk>> {
-        let chunk = chunks.remove(chunks.iter().position(|chunk| chunk.name == name)?)?;
+    fn touch(chunks: &mut VecDeque<Arc<Chunk>>, run: &Run, offset: usize) -> Option<Arc<Chunk>> {
+        let chunk = chunks.remove(chunks.iter().position(|chunk| chunk.piece.holds(run, offset))?)?;
         chunks.push_front(chunk.clone());
         Some(chunk)
     }
 
     /// The bytes of a block, if they were asked for ahead. Sets `ahead_chunks` when it is time to ask for more.
     pub(super) fn take(&self, disk: &Disk, run: &Run, place: &Range<usize>, ahead_chunks: &mut usize) -> Option<Bytes> {
-        let chunk = Self::touch(&mut self.chunks.lock(), (run.id, place.start / CHUNK_BYTES))?;
+        let chunk = Self::touch(&mut self.chunks.lock(), run, place.start)?;
         // A stray read that happens on a chunk must not call for more, so a good part of it has to be used first.
         let taken = chunk.taken_bytes.fetch_add(place.len(), Relaxed);
-        let enough = (chunk.place.len() / 4).max(CONVINCING_BYTES);
+        let enough = (chunk.piece.place.len() / 4).max(CONVINCING_BYTES);
         if (taken..taken + place.len()).contains(&enough) {
             *ahead_chunks = 2 * chunk.window_chunks;
         }
-        if (taken..taken + place.len()).contains(&(chunk.place.len() - 1)) {
+        if (taken..taken + place.len()).contains(&(chunk.piece.place.len() - 1)) {
             // Chunks of the layers above serve a scan for much longer, and must not give way to these.
             let mut spent = 0;
             self.chunks.lock().retain(|chunk| {
-                let is_spent = chunk.taken_bytes.load(Relaxed) >= chunk.place.len();
+                let is_spent = chunk.taken_bytes.load(Relaxed) >= chunk.piece.place.len();
                 spent += usize::from(is_spent);
                 let stays = !is_spent || spent <= SPENT_CHUNKS;
                 if !stays {
-                    self.note_passed(chunk.name);
+                    self.note_passed(&chunk.piece);
                 }
                 stays
             });
         }
-        Some(chunk.load(disk, run)?.slice(place.start - chunk.place.start..place.end - chunk.place.start))
+        Some(chunk.load(disk, run)?.slice(place.start - chunk.piece.place.start..place.end - chunk.piece.place.start))
     }
 
     /// Reads all of a run that is one chunk, index included, and keeps its blocks.
     pub(super) fn read_whole(&self, disk: &Disk, run: &Run, window_chunks: usize) -> Option<Bytes> {
         let bytes = disk.read(&run.extents, 0..run.layout.index_copies()[0].end).ok()?;
-        let (place, taken_bytes) = (0..run.layout.data_bytes, AtomicUsize::new(0));
-        let chunk = Chunk { name: (run.id, 0), place, bytes: Some(bytes.clone()).into(), taken_bytes, window_chunks };
+        let (piece, taken_bytes) = (Piece { run_id: run.id, place: 0..run.layout.data_bytes }, AtomicUsize::new(0));
+        let chunk = Chunk { piece, bytes: Some(bytes.clone()).into(), taken_bytes, window_chunks };
         self.keep(&mut self.chunks.lock(), Arc::new(chunk));
         Some(bytes)
     }
@@ -158,7 +179,7 @@ impl ReadAhead {
         chunks.push_front(chunk);
         let mut held_bytes = 0;
         let fitting = chunks.iter().take(MAX_CHUNKS).take_while(|chunk| {
-            held_bytes += chunk.place.len();
+            held_bytes += chunk.piece.place.len();
             held_bytes <= self.capacity_bytes
         });
         let count = fitting.count();
@@ -171,23 +192,27 @@ impl ReadAhead {
         disk: &Arc<Disk>,
         run: &Arc<Run>,
         index: &Index,
-        blocks: Range<usize>,
+        mut blocks: Range<usize>,
+        chunk_bytes: usize,
         window: Window,
     ) {
-        let chunk_of = |block: usize| index.blocks[block].place().start / CHUNK_BYTES;
-        let first_block = |chunk: usize| partition_point(0..index.blocks.len(), |block| chunk_of(block) < chunk);
-        for number in chunk_of(blocks.start)..=chunk_of(blocks.end - 1) {
-            let (name, blocks) = ((run.id, number), first_block(number)..first_block(number + 1));
-            let mut chunks = self.chunks.lock();
-            if blocks.is_empty() || Self::touch(&mut chunks, name).is_some() || self.was_passed_since(name, window) {
+        let start_of = |block: usize| index.blocks[block].place().start;
+        let first_from = |offset: usize| partition_point(0..index.blocks.len(), |block| start_of(block) < offset);
+        while !blocks.is_empty() {
+            let (offset, mut chunks) = (start_of(blocks.start), self.chunks.lock());
+            let held = Self::touch(&mut chunks, run, offset).map(|chunk| chunk.piece.clone());
+            if let Some(piece) = held.or_else(|| self.passed_since(window, run, offset)) {
+                blocks.start = first_from(piece.place.end);
                 continue;
             }
-            let (place, taken_bytes) = (index.place(blocks), AtomicUsize::new(0));
-            if place.len() > 2 * CHUNK_BYTES {
+            let span_start = offset - offset % chunk_bytes;
+            blocks.start = first_from(span_start + chunk_bytes);
+            let piece = Piece { run_id: run.id, place: index.place(first_from(span_start)..blocks.start) };
+            if piece.place.len() > 2 * CHUNK_BYTES {
                 continue;
             }
-            let chunk =
-                Arc::new(Chunk { name, place, bytes: OnceLock::new(), taken_bytes, window_chunks: window.chunks });
+            let (bytes, taken_bytes) = Default::default();
+            let chunk = Arc::new(Chunk { piece, bytes, taken_bytes, window_chunks: window.chunks });
             self.keep(&mut chunks, chunk.clone());
             drop(chunks);
             let (disk, run) = (disk.clone(), run.clone());

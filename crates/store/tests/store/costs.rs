@@ -262,3 +262,22 @@ fn a_leaf_that_is_cloned_while_a_merge_is_due_is_merged_once() {
     assert_eq!(store.stats().merges, 1);
     assert_eq!(cost(&device, || assert_eq!(store.view().diff("a/", "b/").count(), 0)).read_bytes, 0);
 }
+
+#[test]
+fn a_scan_through_more_layers_than_read_ahead_has_chunks_reads_each_about_once() {
+    let ((device, store), random) = (loaded(), &mut Rng::with_seed(2));
+    drop(store);
+    let store = Store::open_on(device.clone(), options().cache_bytes(96 * MIB)).unwrap();
+    for _ in 0..24 {
+        (0..768).for_each(|_| store.put(named("a/", random.u32(..VALUES)), noise(random, 4096)).unwrap());
+        store.exclusive_bytes(&[]).unwrap();
+    }
+    store.drop_cache();
+    let view = store.view();
+    let scan = cost(&device, || {
+        for start in (0..VALUES).step_by(256) {
+            assert_eq!(view.range(named("a/", start)..named("a/", start + 256)).whole().count(), 256);
+        }
+    });
+    assert!(scan.read_bytes < store.space().used_bytes * 3 / 2, "{scan:?} of {:?}", store.space());
+}
