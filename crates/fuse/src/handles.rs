@@ -1,70 +1,131 @@
-//! The little that the server remembers about open files and directories.
+//! The open files, and which of their handles bypass the page cache.
+//!
+//! A write that bypasses the page cache saves a copy of the data, and the request in which the kernel looks for
+//! capabilities to remove. But the kernel lets other callers use the pages that it covers meanwhile. A reader would
+//! find the new size with an old page, and an old page that a mapping has dirtied would be written back over the new
+//! bytes. So a file never has a handle that uses the page cache beside one whose writes bypass it, and
+//! [`PageReads`] keeps mappings right, which use it whatever their handle does.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::io;
+use std::sync::Arc;
 
-use pandofs_volume::{Attributes, NodeId};
-use parking_lot::Mutex;
+use pandofs_volume::NodeId;
+use parking_lot::{Mutex, MutexGuard};
 
-/// The files that are open for both reading and writing. Only these can have pages dirtied through a mapping, since
-/// the kernel releases a file after its last mapping has been written back.
-#[derive(Default)]
-pub(crate) struct Mappable(Mutex<HashMap<NodeId, u64>>);
+/// How a file was opened. The kernel keeps it, as a number.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle(pub(crate) u64);
 
-impl Mappable {
-    pub(crate) fn open(&self, node: NodeId) {
-        *self.0.lock().entry(node).or_default() += 1;
+impl Handle {
+    const READS: u64 = 1 << 0;
+    const WRITES: u64 = 1 << 1;
+    const DIRECT: u64 = 1 << 2;
+
+    fn has(self, bits: u64) -> bool {
+        self.0 & bits == bits
     }
 
-    pub(crate) fn release(&self, node: NodeId) {
-        if let Entry::Occupied(mut handles) = self.0.lock().entry(node) {
-            *handles.get_mut() -= 1;
-            if *handles.get() == 0 {
-                handles.remove();
+    /// Whether its reads and writes bypass the page cache.
+    pub(crate) fn is_direct(self) -> bool {
+        self.has(Self::DIRECT)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct OpenFiles(Mutex<HashMap<NodeId, OpenFile>>);
+
+/// A file's handles, counted by kind. A direct one that only reads matters to no other, and is left out.
+#[derive(Default)]
+struct OpenFile {
+    cached: u64,
+    direct_writers: u64,
+    /// Open for both reading and writing. Only these can have pages dirtied through a mapping, since the kernel
+    /// releases a file after its last mapping has been written back.
+    mappable: u64,
+    /// It is there while there are direct writers.
+    page_reads: Option<Arc<PageReads>>,
+}
+
+impl OpenFile {
+    fn count(&mut self, handle: Handle, change: fn(&mut u64)) {
+        if !handle.is_direct() {
+            change(&mut self.cached);
+        } else if handle.has(Handle::WRITES) {
+            change(&mut self.direct_writers);
+        }
+        if handle.has(Handle::READS | Handle::WRITES) {
+            change(&mut self.mappable);
+        }
+        self.page_reads = (self.direct_writers > 0).then(|| self.page_reads.take().unwrap_or_default());
+    }
+}
+
+impl OpenFiles {
+    /// Makes a handle for the `flags` of an `open`.
+    pub(crate) fn open(&self, node: NodeId, flags: i32, allows_direct: bool) -> Handle {
+        let access = match flags & libc::O_ACCMODE {
+            libc::O_RDWR => Handle::READS | Handle::WRITES,
+            libc::O_WRONLY => Handle::WRITES,
+            _ => Handle::READS,
+        };
+        let mut files = self.0.lock();
+        let file = files.entry(node).or_default();
+        let is_direct = file.direct_writers > 0 || (allows_direct && access == Handle::WRITES && file.cached == 0);
+        let handle = Handle(if is_direct { access | Handle::DIRECT } else { access });
+        file.count(handle, |count| *count += 1);
+        handle
+    }
+
+    pub(crate) fn release(&self, node: NodeId, handle: Handle) {
+        if let Entry::Occupied(mut file) = self.0.lock().entry(node) {
+            file.get_mut().count(handle, |count| *count -= 1);
+            if file.get().cached + file.get().direct_writers == 0 {
+                file.remove();
             }
         }
     }
 
-    pub(crate) fn contains(&self, node: NodeId) -> bool {
-        self.0.lock().contains_key(&node)
+    pub(crate) fn is_mappable(&self, node: NodeId) -> bool {
+        self.0.lock().get(&node).is_some_and(|file| file.mappable > 0)
     }
 
-    pub(crate) fn nodes(&self) -> Vec<NodeId> {
-        self.0.lock().keys().copied().collect()
+    pub(crate) fn mappable(&self) -> Vec<NodeId> {
+        self.0.lock().iter().filter(|(_, file)| file.mappable > 0).map(|(&node, _)| node).collect()
+    }
+
+    /// `None` means that the file has no direct writer.
+    pub(crate) fn page_reads(&self, node: NodeId) -> Option<Arc<PageReads>> {
+        self.0.lock().get(&node)?.page_reads.clone()
     }
 }
 
-/// Remembers the state in which directories were last opened, as hashes in a table of fixed size.
+/// Counts the reads that fill the page cache of a file that has direct writers.
 ///
-/// The kernel caches listings, but misses two changes: a new `..`, and a change made while the cache is half filled.
-/// So a cached listing is kept only if the directory is known to be as it was.
-pub(crate) struct Listings {
-    hasher: RandomState,
-    states: Box<[AtomicU64]>,
-}
+/// The kernel drops the pages of a direct write before it sends the request, but a mapping can fetch them again
+/// before that is served.
+#[derive(Default)]
+pub(crate) struct PageReads(Mutex<u64>);
 
-impl Default for Listings {
-    fn default() -> Self {
-        Self { hasher: RandomState::new(), states: (0..1 << 15).map(|_| AtomicU64::new(0)).collect() }
-    }
-}
-
-impl Listings {
-    /// Records that a directory is being opened, and returns whether it is unchanged since the last time.
-    pub(crate) fn reopen(&self, directory: &Attributes, parent: NodeId) -> bool {
-        let changed = directory.changed;
-        let state = self.hasher.hash_one((directory.inode, parent, changed.seconds, changed.nanoseconds));
-        self.slot(directory.node()).swap(state, Ordering::Relaxed) == state
+impl PageReads {
+    /// Call it before reading.
+    pub(crate) fn note(&self) {
+        *self.0.lock() += 1;
     }
 
-    /// Makes the kernel ask for a directory's entries again when it is next opened.
-    pub(crate) fn forget(&self, directory: NodeId) {
-        self.slot(directory).store(0, Ordering::Relaxed);
-    }
-
-    fn slot(&self, directory: NodeId) -> &AtomicU64 {
-        &self.states[self.hasher.hash_one(directory) as usize % self.states.len()]
+    /// Calls `write` at a moment when nothing has been fetched since the pages that it covers were dropped.
+    pub(crate) fn exclude<T>(
+        &self,
+        drop_pages: impl Fn() -> io::Result<()>,
+        write: impl FnOnce() -> T,
+    ) -> io::Result<T> {
+        let (mut reads, mut reads_before_dropping) = (self.0.lock(), 0);
+        while *reads != reads_before_dropping {
+            reads_before_dropping = *reads;
+            // Dropping waits for reads that are under way.
+            MutexGuard::unlocked(&mut reads, &drop_pages)?;
+        }
+        Ok(write())
     }
 }

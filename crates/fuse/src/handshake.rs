@@ -25,6 +25,10 @@ const MAX_PAGES: u32 = 1 << 22;
 const CACHE_SYMLINKS: u32 = 1 << 23;
 const HANDLE_KILLPRIV_V2: u32 = 1 << 28;
 const SETXATTR_EXTENDED: u32 = 1 << 29;
+/// There is a second word of features.
+const MORE_FEATURES: u32 = 1 << 30;
+/// In the second word.
+const MAP_DIRECT_HANDLES: u32 = 1 << 4;
 
 /// Locks are left out, so that the kernel keeps them itself. So is the writeback cache, which reads a page before a
 /// small write and would report a full volume too late.
@@ -39,7 +43,8 @@ const WANTED: u32 = ASYNC_READ
     | MAX_PAGES
     | CACHE_SYMLINKS
     | HANDLE_KILLPRIV_V2
-    | SETXATTR_EXTENDED;
+    | SETXATTR_EXTENDED
+    | MORE_FEATURES;
 
 /// Read-ahead, writeback and releases that may be in flight at once.
 const BACKGROUND_REQUESTS_MAX: u16 = 64;
@@ -49,8 +54,8 @@ const BACKGROUND_REQUESTS_MAX: u16 = 64;
 pub(crate) struct Kernel {
     /// A `setxattr` request has a second word of flags.
     pub(crate) extended_setxattr: bool,
-    /// A write that bypasses the page cache drops the pages it covers when it is done, so no reader keeps old bytes.
-    pub(crate) coherent_direct_writes: bool,
+    /// A handle that bypasses the page cache can be mapped, and its writes drop their pages again when they are done.
+    pub(crate) allows_direct_handles: bool,
     /// Storing the end of a file in the page cache zeroes the rest of its page, which would else show old memory.
     pub(crate) zeroes_stored_pages: bool,
 }
@@ -73,14 +78,16 @@ fn agree(Request { opcode, mut fields, .. }: Request, reply: &mut Reply) -> Outc
     if opcode != Opcode::Init || major != MAJOR || minor < MINOR_OLDEST {
         return Err(Errno(libc::EPROTO));
     }
+    let more_agreed = if offered & MORE_FEATURES == 0 { 0 } else { fields.u32()? & MAP_DIRECT_HANDLES };
     let pages_max = TRANSFER_BYTES_MAX / rustix::param::page_size();
     let time_granularity_nanoseconds = 1;
     reply.u32(MAJOR).u32(MINOR.min(minor)).u32(read_ahead_bytes).u32(offered & WANTED);
     reply.u16(BACKGROUND_REQUESTS_MAX).u16(BACKGROUND_REQUESTS_MAX / 4 * 3).u32(TRANSFER_BYTES_MAX as u32);
-    reply.u32(time_granularity_nanoseconds).u16(pages_max as u16).zeros(34);
+    reply.u32(time_granularity_nanoseconds).u16(pages_max as u16).zeros(2).u32(more_agreed).zeros(28);
     Ok(Kernel {
         extended_setxattr: offered & SETXATTR_EXTENDED != 0,
-        coherent_direct_writes: linux_version().is_some_and(|version| version >= (6, 19)),
+        allows_direct_handles: more_agreed & MAP_DIRECT_HANDLES != 0
+            && linux_version().is_some_and(|version| version >= (6, 19)),
         zeroes_stored_pages: linux_version().is_some_and(|version| version >= (6, 11)),
     })
 }

@@ -18,6 +18,7 @@ mod guard;
 mod handles;
 mod handshake;
 mod interest;
+mod listings;
 mod mount;
 mod mount_point;
 mod options;

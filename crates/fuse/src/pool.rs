@@ -17,7 +17,7 @@ use crate::protocol::{Errno, MESSAGE_BYTES_MAX, Opcode, Reply, Request};
 use crate::server::Server;
 use crate::{preload, requests};
 
-/// A thread is added whenever the last sleeper wakes, up to this many.
+/// A thread is added whenever the last sleeper wakes, up to this many besides those that wait for the others.
 const THREADS_MAX: usize = 64;
 
 /// How long a thread polls before it sleeps.
@@ -107,7 +107,8 @@ impl Pool {
     }
 
     fn add_thread<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> io::Result<()> {
-        if self.threads.try_update(SeqCst, SeqCst, |count| (count < THREADS_MAX).then_some(count + 1)).is_ok() {
+        let threads_max = THREADS_MAX + self.server.0.waiting_for_pages.load(SeqCst);
+        if self.threads.try_update(SeqCst, SeqCst, |count| (count < threads_max).then_some(count + 1)).is_ok() {
             let thread = thread::Builder::new().name("serve".into());
             thread.spawn_scoped(scope, move || self.end(self.serve(scope))).inspect_err(|_| {
                 self.threads.fetch_sub(1, SeqCst);
@@ -116,18 +117,23 @@ impl Pool {
         Ok(())
     }
 
+    fn keep_a_sleeper<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
+        if self.awake.load(SeqCst) == self.threads.load(SeqCst)
+            && !self.stopping.load(SeqCst)
+            && let Err(error) = self.add_thread(scope)
+        {
+            tracing::warn!("cannot add a serving thread: {error}");
+        }
+    }
+
     fn serve<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> io::Result<()> {
         let (buffer, reply) = (vec![0; MESSAGE_BYTES_MAX], Reply::with_capacity(MESSAGE_BYTES_MAX));
         let mut desk = Desk { buffer, reply, patience: Patience::default(), backlog_requests: 0 };
         loop {
             let badge = self.duty.wait()?;
-            if self.awake.fetch_add(1, SeqCst) + 1 == self.threads.load(SeqCst)
-                && !self.stopping.load(SeqCst)
-                && let Err(error) = self.add_thread(scope)
-            {
-                tracing::warn!("cannot add a serving thread: {error}");
-            }
-            if !self.do_duty(badge, &mut desk)? {
+            self.awake.fetch_add(1, SeqCst);
+            self.keep_a_sleeper(scope);
+            if !self.do_duty(scope, badge, &mut desk)? {
                 return Ok(());
             }
             self.awake.fetch_sub(1, SeqCst);
@@ -135,10 +141,18 @@ impl Pool {
     }
 
     /// Serves until there is nothing to do, or another thread has taken over. Returns whether the mount goes on.
-    fn do_duty(&self, mut badge: Badge, desk: &mut Desk) -> io::Result<bool> {
+    fn do_duty<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        mut badge: Badge,
+        desk: &mut Desk,
+    ) -> io::Result<bool> {
         let shared = &self.server.0;
         while !self.stopping.load(Relaxed) {
             self.wake_watchdog();
+            if shared.waiting_for_pages.load(SeqCst) > 0 {
+                self.keep_a_sleeper(scope);
+            }
             shared.eviction.note_request(self.begun.fetch_add(1, Relaxed));
             let kept = match self.next_request(desk)? {
                 Received::Request(length_bytes) => self.answer(&desk.buffer[..length_bytes], &mut desk.reply, badge)?,

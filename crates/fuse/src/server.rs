@@ -13,9 +13,10 @@ use rustix::event::Timespec;
 use crate::channel::Channel;
 use crate::control::Control;
 use crate::eviction::Eviction;
-use crate::handles::{Listings, Mappable};
+use crate::handles::OpenFiles;
 use crate::handshake::Kernel;
 use crate::interest::Interest;
+use crate::listings::Listings;
 use crate::mount_point::MountPoint;
 use crate::preload::Preload;
 use crate::renames::Renames;
@@ -32,7 +33,7 @@ pub(crate) struct Shared {
     pub(crate) kernel: Kernel,
     pub(crate) control: Control,
     pub(crate) eviction: Eviction,
-    pub(crate) mappable: Mappable,
+    pub(crate) open_files: OpenFiles,
     pub(crate) listings: Listings,
     pub(crate) interest: Interest,
     pub(crate) preload: Preload,
@@ -40,7 +41,8 @@ pub(crate) struct Shared {
     pub(crate) statistics: Statistics,
     /// Requests being served that the kernel sent without waiting: written-back pages and forgotten nodes.
     pub(crate) unawaited: AtomicUsize,
-    pub(crate) waiting_seeks: AtomicUsize,
+    /// Serving threads that wait for the kernel to drop pages, which takes reads and writes that others must serve.
+    pub(crate) waiting_for_pages: AtomicUsize,
     outcome: Mutex<Option<io::Result<()>>>,
     ended: Condvar,
 }
@@ -60,14 +62,14 @@ impl Server {
             kernel,
             control,
             eviction: Eviction::default(),
-            mappable: Mappable::default(),
+            open_files: OpenFiles::default(),
             listings: Listings::default(),
             interest: Interest::default(),
             preload: Preload::default(),
             renames: Renames::default(),
             statistics: Statistics::default(),
             unawaited: 0.into(),
-            waiting_seeks: 0.into(),
+            waiting_for_pages: 0.into(),
             outcome: None.into(),
             ended: Condvar::new(),
         }))
@@ -83,7 +85,7 @@ impl Server {
     /// It writes back every page that was dirtied through a mapping before the call. The price is that files open
     /// for both reading and writing leave the kernel's page cache.
     pub fn drain(&self) -> io::Result<()> {
-        for node in self.0.mappable.nodes() {
+        for node in self.0.open_files.mappable() {
             self.0.channel.drop_pages(node, 0..u64::MAX)?;
         }
         self.0.settle();

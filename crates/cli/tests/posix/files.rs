@@ -1,42 +1,14 @@
 //! The bytes and attributes of files.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::thread;
 
 use rustix::fs::{AtFlags, CWD, FallocateFlags, FlockOperation, SeekFrom, Timespec, Timestamps, XattrFlags};
 
 use super::support::{Mapping, errno, fresh_metadata, names, open_both_ways, stored};
 use crate::common::{Mounted, Run, pandofs, random_bytes, shell};
-
-#[test]
-fn appends_from_many_writers_are_whole_and_a_follower_sees_them_all() {
-    let Some(volume) = Mounted::new() else { return };
-    let path = volume.path("log");
-    let line = |writer: usize, number: usize| format!("{writer} {number:03} {}\n", "-".repeat(number % 70));
-    let mut expected: Vec<_> = (0..1200).map(|index| line(index / 300, index % 300)).collect();
-    fs::write(&path, "").unwrap();
-    let mut followed = String::new();
-    thread::scope(|scope| {
-        let append = |writer| {
-            let mut log = File::options().append(true).open(&path).unwrap();
-            (0..300).for_each(|number| log.write_all(line(writer, number).as_bytes()).unwrap());
-        };
-        let writers: Vec<_> = (0..4).map(|writer| scope.spawn(move || append(writer))).collect();
-        let mut follower = File::open(&path).unwrap();
-        while !writers.iter().all(|writer| writer.is_finished()) {
-            follower.read_to_string(&mut followed).unwrap();
-        }
-        follower.read_to_string(&mut followed).unwrap();
-    });
-    assert!(followed.as_bytes() == stored(&File::open(&path).unwrap()), "the follower saw other bytes");
-    let mut lines: Vec<_> = followed.split_inclusive('\n').collect();
-    lines.sort();
-    expected.sort();
-    assert_eq!(lines, expected);
-}
 
 #[test]
 fn a_removed_file_stays_usable_and_its_space_returns_at_close() {
@@ -112,21 +84,6 @@ fn zeroing_and_punching_change_only_their_range() {
     expected[77..100_077].fill(0);
     assert!(stored(&file) == expected);
     assert_eq!(errno(rustix::fs::fallocate(&file, FallocateFlags::COLLAPSE_RANGE, 0, 4096)), libc::EOPNOTSUPP);
-}
-
-#[test]
-fn cached_reads_see_direct_and_write_only_writes() {
-    let Some(volume) = Mounted::new() else { return };
-    let path = volume.path("file");
-    fs::write(&path, [0; 8192]).unwrap();
-    let (cached, mut seen) = (open_both_ways(&path), [0; 8192]);
-    for (flags, byte) in [(libc::O_DIRECT, 1), (0, 2), (libc::O_SYNC, 3)] {
-        let writer = File::options().write(true).custom_flags(flags).open(&path).unwrap();
-        cached.read_exact_at(&mut seen, 0).unwrap();
-        writer.write_all_at(&[byte; 4096], 4096).unwrap();
-        cached.read_exact_at(&mut seen, 0).unwrap();
-        assert!(seen[..4096] == [0; 4096] && seen[4096..] == [byte; 4096]);
-    }
 }
 
 #[test]

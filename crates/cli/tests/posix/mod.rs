@@ -1,6 +1,7 @@
 //! What ordinary programs see on a mount. `docs/semantics.md` states it in words.
 
 mod clones;
+mod coherence;
 mod differential;
 mod directories;
 mod files;

@@ -1,11 +1,14 @@
 //! Requests for a file's bytes.
 
-use pandofs_volume::{Allocate, BLOCK_BYTES, Error, NodeId, Privileges, Volume};
+use pandofs_volume::{Allocate, BLOCK_BYTES, Error, NodeId, Privileges};
 
-use super::opening::DIRECT_HANDLE;
 use super::{Counted, privileges};
+use crate::handles::Handle;
 use crate::protocol::{Errno, Outcome, Reply, Request};
 use crate::server::Shared;
+
+/// The read names its caller, which one that fills the page cache never does.
+const FOR_CALLER: u32 = 1 << 1;
 
 /// The write is of pages that were dirtied through a mapping.
 const WRITE_BACK: u32 = 1 << 0;
@@ -14,24 +17,40 @@ const DROP_PRIVILEGES: u32 = 1 << 2;
 /// The reply to a copy has 32 bits for its length. Stopping at a whole block lets the next call share blocks too.
 const COPY_BYTES_MAX: u64 = (1 << 31) - BLOCK_BYTES;
 
-/// How many threads may be waiting, in a seek, for writes that other threads must be left to serve.
-const WAITING_SEEKS_MAX: usize = 8;
+/// A seek does not wait for pages to be dropped if this many threads do already.
+const WAITING_THREADS_MAX: usize = 8;
 
-pub(super) fn read(volume: &Volume, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
-    let (offset, length_bytes) = (fields.skip(8)?.u64()?, fields.u32()?);
-    Ok(reply.fill(length_bytes as usize, |buffer| volume.read(node, offset, buffer))?)
+pub(super) fn read(shared: &Shared, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+    let (offset, length_bytes, flags) = (fields.skip(8)?.u64()?, fields.u32()?, fields.u32()?);
+    if flags & FOR_CALLER == 0
+        && let Some(page_reads) = shared.open_files.page_reads(node)
+    {
+        page_reads.note();
+    }
+    Ok(reply.fill(length_bytes as usize, |buffer| shared.volume.read(node, offset, buffer))?)
 }
 
 pub(super) fn write(shared: &Shared, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
-    let (handle, offset, length_bytes, flags) = (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
+    let (handle, offset, length_bytes, flags) = (Handle(fields.u64()?), fields.u64()?, fields.u32()?, fields.u32()?);
     let open_flags = fields.skip(8)?.u32()? as i32;
     let data = fields.skip(4)?.bytes(length_bytes as usize)?;
-    let _serving = (flags & WRITE_BACK != 0).then(|| Counted::new(&shared.unawaited));
-    change(shared, node, flags & DROP_PRIVILEGES != 0, |privileges| {
-        shared.volume.write(node, offset, data, privileges)
-    })?;
+    let is_write_back = flags & WRITE_BACK != 0;
+    let _serving = is_write_back.then(|| Counted::new(&shared.unawaited));
+    let write = || {
+        change(shared, node, flags & DROP_PRIVILEGES != 0, |privileges| {
+            shared.volume.write(node, offset, data, privileges)
+        })
+    };
+    let drop_pages = || {
+        let _waiting = Counted::new(&shared.waiting_for_pages);
+        shared.channel.drop_pages(node, offset..offset + u64::from(length_bytes))
+    };
+    match shared.open_files.page_reads(node) {
+        Some(page_reads) if !is_write_back => page_reads.exclude(drop_pages, write)?,
+        _ => write(),
+    }?;
     // The kernel follows a synchronous write with an fsync, except on this kind of handle.
-    if handle == DIRECT_HANDLE && open_flags & libc::O_DSYNC != 0 {
+    if handle.is_direct() && open_flags & libc::O_DSYNC != 0 {
         shared.volume.sync()?;
     }
     reply.u32(length_bytes).u32(0);
@@ -98,7 +117,8 @@ fn next_hole(shared: &Shared, node: NodeId, mut offset: u64) -> Outcome<u64> {
     let size_bytes = shared.volume.attributes(node)?.size_bytes;
     while offset < size_bytes {
         let hole = shared.volume.seek_hole(node, offset)?;
-        if hole >= size_bytes || !shared.mappable.contains(node) || end_of_hole(shared, node, hole)? != Some(hole) {
+        if hole >= size_bytes || !shared.open_files.is_mappable(node) || end_of_hole(shared, node, hole)? != Some(hole)
+        {
             return Ok(hole);
         }
         offset = (hole / BLOCK_BYTES + 1) * BLOCK_BYTES;
@@ -114,11 +134,11 @@ fn end_of_hole(shared: &Shared, node: NodeId, offset: u64) -> Outcome<Option<u64
         outcome => Ok(Some(outcome?)),
     };
     let data = next_data()?;
-    if data == Some(offset) || !shared.mappable.contains(node) {
+    if data == Some(offset) || !shared.open_files.is_mappable(node) {
         return Ok(data);
     }
-    let waiting = Counted::new(&shared.waiting_seeks);
-    if waiting.count() > WAITING_SEEKS_MAX {
+    let waiting = Counted::new(&shared.waiting_for_pages);
+    if waiting.count() > WAITING_THREADS_MAX {
         // Calling a hole data is always allowed.
         return Ok(Some(offset));
     }

@@ -52,7 +52,7 @@ pub(crate) fn answer(server: &Server, mut request: Request, reply: &mut Reply) -
         Opcode::ReleaseDirectory => Ok(()),
         Opcode::List | Opcode::ListWithAttributes => listing::list(shared, request, reply),
 
-        Opcode::Read => data::read(volume, request, reply),
+        Opcode::Read => data::read(shared, request, reply),
         Opcode::Write => data::write(shared, request, reply),
         Opcode::Allocate => data::allocate(shared, request),
         Opcode::Seek => data::seek(shared, request, reply),

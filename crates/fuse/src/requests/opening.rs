@@ -1,17 +1,12 @@
-//! Opening and releasing. A handle carries no state but its own number, which says how the file was opened.
+//! Opening and releasing.
 
 use pandofs_volume::{New, NodeId};
 
 use super::names::permissions;
+use crate::handles::Handle;
 use crate::preload;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 use crate::server::Shared;
-
-const PLAIN_HANDLE: u64 = 0;
-/// The file may be mapped shared and writable.
-const MAPPABLE_HANDLE: u64 = 1;
-/// Writes bypass the page cache.
-pub(super) const DIRECT_HANDLE: u64 = 2;
 
 const DIRECT_IO: u32 = 1 << 0;
 const KEEP_CACHE: u32 = 1 << 1;
@@ -44,27 +39,17 @@ pub(super) fn create(shared: &Shared, request: Request, reply: &mut Reply) -> Ou
 }
 
 fn give_handle(shared: &Shared, node: NodeId, flags: i32, reply: &mut Reply) {
-    let (handle, caching) = match flags & libc::O_ACCMODE {
-        libc::O_RDWR => {
-            shared.mappable.open(node);
-            (MAPPABLE_HANDLE, KEEP_CACHE)
-        }
-        // This saves a copy of the data, and the request in which the kernel looks for capabilities to remove.
-        libc::O_WRONLY if shared.kernel.coherent_direct_writes => (DIRECT_HANDLE, KEEP_CACHE | DIRECT_IO),
-        _ => (PLAIN_HANDLE, KEEP_CACHE),
-    };
-    reply.u64(handle).u32(caching).u32(0);
+    let handle = shared.open_files.open(node, flags, shared.kernel.allows_direct_handles);
+    reply.u64(handle.0).u32(if handle.is_direct() { KEEP_CACHE | DIRECT_IO } else { KEEP_CACHE }).u32(0);
 }
 
 pub(super) fn release(shared: &Shared, mut request: Request) -> Outcome {
-    if request.fields.u64()? == MAPPABLE_HANDLE {
-        shared.mappable.release(request.node);
-    }
+    shared.open_files.release(request.node, Handle(request.fields.u64()?));
     Ok(())
 }
 
 pub(super) fn open_directory(shared: &Shared, Request { node, .. }: Request, reply: &mut Reply) -> Outcome {
     let unchanged = shared.listings.reopen(&shared.volume.attributes(node)?, shared.volume.parent(node)?);
-    reply.u64(PLAIN_HANDLE).u32(if unchanged { CACHE_LISTING | KEEP_CACHE } else { CACHE_LISTING }).u32(0);
+    reply.u64(0).u32(if unchanged { CACHE_LISTING | KEEP_CACHE } else { CACHE_LISTING }).u32(0);
     Ok(())
 }

@@ -1,0 +1,39 @@
+//! Which of the kernel's cached listings are still good.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pandofs_volume::{Attributes, NodeId};
+
+/// Remembers the state in which directories were last opened, as hashes in a table of fixed size.
+///
+/// The kernel caches listings, but misses two changes: a new `..`, and a change made while the cache is half filled.
+/// So a cached listing is kept only if the directory is known to be as it was.
+pub(crate) struct Listings {
+    hasher: RandomState,
+    states: Box<[AtomicU64]>,
+}
+
+impl Default for Listings {
+    fn default() -> Self {
+        Self { hasher: RandomState::new(), states: (0..1 << 15).map(|_| AtomicU64::new(0)).collect() }
+    }
+}
+
+impl Listings {
+    /// Records that a directory is being opened, and returns whether it is unchanged since the last time.
+    pub(crate) fn reopen(&self, directory: &Attributes, parent: NodeId) -> bool {
+        let changed = directory.changed;
+        let state = self.hasher.hash_one((directory.inode, parent, changed.seconds, changed.nanoseconds));
+        self.slot(directory.node()).swap(state, Ordering::Relaxed) == state
+    }
+
+    /// Makes the kernel ask for a directory's entries again when it is next opened.
+    pub(crate) fn forget(&self, directory: NodeId) {
+        self.slot(directory).store(0, Ordering::Relaxed);
+    }
+
+    fn slot(&self, directory: NodeId) -> &AtomicU64 {
+        &self.states[self.hasher.hash_one(directory) as usize % self.states.len()]
+    }
+}
