@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use rustix::event::EventfdFlags;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 
+const ONE_REQUEST: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
+
 pub(crate) struct Duty {
     device: OwnedFd,
     bell: OwnedFd,
@@ -25,7 +27,17 @@ struct Roster {
     threads: usize,
     /// Counts the times that everyone was relieved.
     shift: u64,
-    is_armed: bool,
+    bell: Bell,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Bell {
+    #[default]
+    Armed,
+    /// The entry has fired, and is silent until it is modified.
+    Rung,
+    /// An entry that is modified to wait for nothing still wakes a sleeper at every request, so it is taken out.
+    Removed,
 }
 
 /// Shows that a thread is on duty, unless it has been relieved since.
@@ -39,10 +51,9 @@ impl Duty {
         let (device, bell) = (device.as_fd().try_clone_to_owned()?, epoll::create(CreateFlags::CLOEXEC)?);
         let stop_event = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
         epoll::add(&bell, &stop_event, EventData::new_u64(0), EventFlags::IN)?;
-        epoll::add(&bell, &device, EventData::new_u64(0), EventFlags::IN | EventFlags::ONESHOT)?;
+        epoll::add(&bell, &device, EventData::new_u64(0), ONE_REQUEST)?;
         let processors = rustix::thread::sched_getaffinity(None)?.count() as usize;
-        let roster = Mutex::new(Roster { is_armed: true, ..Roster::default() });
-        Ok(Self { device, bell, stop_event, processors, roster })
+        Ok(Self { device, bell, stop_event, processors, roster: Mutex::default() })
     }
 
     /// Sleeps until the bell rings, and goes on duty.
@@ -50,7 +61,10 @@ impl Duty {
         let mut events = [Event { flags: EventFlags::empty(), data: EventData::new_u64(0) }];
         rustix::io::retry_on_intr(|| epoll::wait(&self.bell, &mut events, None))?;
         let mut roster = self.roster.lock();
-        (roster.threads, roster.is_armed) = (roster.threads + 1, false);
+        roster.threads += 1;
+        if roster.bell == Bell::Armed {
+            roster.bell = Bell::Rung;
+        }
         Ok(Badge { shift: roster.shift })
     }
 
@@ -58,7 +72,7 @@ impl Duty {
     pub(crate) fn leave(&self, badge: Badge) -> io::Result<()> {
         let mut roster = self.roster.lock();
         roster.threads -= usize::from(badge.shift == roster.shift);
-        if roster.threads == 0 { self.set_bell(&mut roster, true) } else { Ok(()) }
+        if roster.threads == 0 { self.arm(&mut roster) } else { Ok(()) }
     }
 
     /// Stays on duty, or goes back to it if nobody else has taken over.
@@ -69,7 +83,7 @@ impl Duty {
             return Ok(badge);
         }
         roster.threads = 1;
-        self.set_bell(&mut roster, false)?;
+        self.disarm(&mut roster)?;
         Ok(Some(Badge { shift: roster.shift }))
     }
 
@@ -84,14 +98,14 @@ impl Duty {
     /// Lets the next request wake one more thread, if that leaves half of the processors to the callers.
     pub(crate) fn call_for_help(&self) -> io::Result<()> {
         let mut roster = self.roster.lock();
-        if roster.threads < (self.processors / 2).max(1) { self.set_bell(&mut roster, true) } else { Ok(()) }
+        if roster.threads < (self.processors / 2).max(1) { self.arm(&mut roster) } else { Ok(()) }
     }
 
     /// Takes all threads off duty, because they are stuck. Returns whether there were any.
     pub(crate) fn relieve_all(&self) -> io::Result<bool> {
         let mut roster = self.roster.lock();
         roster.shift += 1;
-        self.set_bell(&mut roster, true)?;
+        self.arm(&mut roster)?;
         Ok(std::mem::take(&mut roster.threads) > 0)
     }
 
@@ -102,11 +116,20 @@ impl Duty {
     }
 
     /// A bell that has rung counts as armed until its thread is on duty, which is as good.
-    fn set_bell(&self, roster: &mut Roster, is_armed: bool) -> io::Result<()> {
-        if std::mem::replace(&mut roster.is_armed, is_armed) == is_armed {
-            return Ok(());
+    fn arm(&self, roster: &mut Roster) -> io::Result<()> {
+        match std::mem::replace(&mut roster.bell, Bell::Armed) {
+            Bell::Armed => {}
+            Bell::Rung => epoll::modify(&self.bell, &self.device, EventData::new_u64(0), ONE_REQUEST)?,
+            Bell::Removed => epoll::add(&self.bell, &self.device, EventData::new_u64(0), ONE_REQUEST)?,
         }
-        let flags = if is_armed { EventFlags::IN | EventFlags::ONESHOT } else { EventFlags::ONESHOT };
-        Ok(epoll::modify(&self.bell, &self.device, EventData::new_u64(0), flags)?)
+        Ok(())
+    }
+
+    fn disarm(&self, roster: &mut Roster) -> io::Result<()> {
+        if roster.bell == Bell::Armed {
+            roster.bell = Bell::Removed;
+            epoll::delete(&self.bell, &self.device)?;
+        }
+        Ok(())
     }
 }
