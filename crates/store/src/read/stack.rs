@@ -158,7 +158,7 @@ fn request_chunks(version: &Version, start: Cut, window: Window) {
             // A scan soon uses up a chunk of the base, but needs one of each thin layer for long.
             let is_base = at + 1 == stack.sheets.len();
             let chunk_bytes = if is_base { CHUNK_BYTES } else { reader.ahead.chunk_bytes(stack.sheets.len()) };
-            let Ok(index) = reader.index_ahead(run, window.chunks) else { continue };
+            let Ok(index) = reader.index_ahead(run, chunk_bytes, window.chunks) else { continue };
             let blocks = index.overlapping(translation.to_run(stack.range.as_ref()).as_ref());
             let count =
                 blocks.clone().take_while(|&last| index.place(blocks.start..last + 1).len() <= budget_bytes).count();

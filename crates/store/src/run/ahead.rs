@@ -2,7 +2,7 @@
 //!
 //! Which chunks come next is for the tree to say, since a scan follows keys from run to run.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,7 @@ use crate::pool::Pool;
 pub(crate) const CHUNK_BYTES: usize = 2 << 20;
 const MIN_CHUNK_BYTES: usize = 64 << 10;
 const MAX_WINDOW_CHUNKS: usize = 6;
-/// How many chunks are kept after as much has been taken from them as they hold. Some of it may have been taken twice.
+/// How many chunks are kept after all their blocks have been taken. The last ones may be wanted again.
 const SPENT_CHUNKS: usize = 3;
 /// How many spent chunks are remembered after they have been dropped.
 const PASSED_CHUNKS: usize = 64;
@@ -69,12 +69,25 @@ struct Chunk {
     piece: Piece,
     /// Whoever wants the bytes first reads them, and the others wait. `None` is a failed read.
     bytes: OnceLock<Option<Bytes>>,
+    /// Where the blocks start that have been taken. A block of small files is taken for each of them, and counts once.
+    taken_blocks: Mutex<HashSet<usize>>,
     taken_bytes: AtomicUsize,
     /// The window of the request that brought this chunk.
     window_chunks: usize,
 }
 
 impl Chunk {
+    fn new(piece: Piece, bytes: OnceLock<Option<Bytes>>, window_chunks: usize) -> Arc<Self> {
+        Arc::new(Self { piece, bytes, taken_blocks: Mutex::default(), taken_bytes: 0.into(), window_chunks })
+    }
+
+    /// Notes that a block is taken, and returns the count of taken bytes from before to after.
+    fn note_taken(&self, place: &Range<usize>) -> Range<usize> {
+        let new_bytes = if self.taken_blocks.lock().insert(place.start) { place.len() } else { 0 };
+        let earlier_bytes = self.taken_bytes.fetch_add(new_bytes, Relaxed);
+        earlier_bytes..earlier_bytes + new_bytes
+    }
+
     fn load(&self, disk: &Disk, run: &Run) -> Option<&Bytes> {
         self.bytes.get_or_init(|| disk.read(&run.extents, self.piece.place.clone()).ok()).as_ref()
     }
@@ -145,12 +158,12 @@ impl ReadAhead {
     pub(super) fn take(&self, disk: &Disk, run: &Run, place: &Range<usize>, ahead_chunks: &mut usize) -> Option<Bytes> {
         let chunk = Self::touch(&mut self.chunks.lock(), run, place.start)?;
         // A stray read that happens on a chunk must not call for more, so a good part of it has to be used first.
-        let taken = chunk.taken_bytes.fetch_add(place.len(), Relaxed);
+        let taken = chunk.note_taken(place);
         let enough = (chunk.piece.place.len() / 4).max(CONVINCING_BYTES);
-        if (taken..taken + place.len()).contains(&enough) {
+        if taken.contains(&enough) {
             *ahead_chunks = 2 * chunk.window_chunks;
         }
-        if (taken..taken + place.len()).contains(&(chunk.piece.place.len() - 1)) {
+        if taken.contains(&(chunk.piece.place.len() - 1)) {
             // Chunks of the layers above serve a scan for much longer, and must not give way to these.
             let mut spent = 0;
             self.chunks.lock().retain(|chunk| {
@@ -166,12 +179,11 @@ impl ReadAhead {
         Some(chunk.load(disk, run)?.slice(place.start - chunk.piece.place.start..place.end - chunk.piece.place.start))
     }
 
-    /// Reads all of a run that is one chunk, index included, and keeps its blocks.
+    /// Reads all of a run as one chunk, index included, and keeps its blocks.
     pub(super) fn read_whole(&self, disk: &Disk, run: &Run, window_chunks: usize) -> Option<Bytes> {
         let bytes = disk.read(&run.extents, 0..run.layout.index_copies()[0].end).ok()?;
-        let (piece, taken_bytes) = (Piece { run_id: run.id, place: 0..run.layout.data_bytes }, AtomicUsize::new(0));
-        let chunk = Chunk { piece, bytes: Some(bytes.clone()).into(), taken_bytes, window_chunks };
-        self.keep(&mut self.chunks.lock(), Arc::new(chunk));
+        let piece = Piece { run_id: run.id, place: 0..run.layout.data_bytes };
+        self.keep(&mut self.chunks.lock(), Chunk::new(piece, Some(bytes.clone()).into(), window_chunks));
         Some(bytes)
     }
 
@@ -211,8 +223,7 @@ impl ReadAhead {
             if piece.place.len() > 2 * CHUNK_BYTES {
                 continue;
             }
-            let (bytes, taken_bytes) = Default::default();
-            let chunk = Arc::new(Chunk { piece, bytes, taken_bytes, window_chunks: window.chunks });
+            let chunk = Chunk::new(piece, OnceLock::new(), window.chunks);
             self.keep(&mut chunks, chunk.clone());
             drop(chunks);
             let (disk, run) = (disk.clone(), run.clone());

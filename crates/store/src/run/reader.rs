@@ -9,7 +9,7 @@ use bytes::Bytes;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::ahead::{CHUNK_BYTES, ReadAhead};
+use super::ahead::ReadAhead;
 use super::block::Block;
 use super::compress::expand;
 use super::index::Index;
@@ -102,9 +102,9 @@ impl Reader {
         self.index_from(run, |place| self.disk.read(&run.extents, place).ok())
     }
 
-    /// The index of a run that is about to be read ahead. If that is one chunk, one request brings both.
-    pub(crate) fn index_ahead(&self, run: &Run, window_chunks: usize) -> Result<Arc<Index>> {
-        if run.layout.data_bytes > CHUNK_BYTES {
+    /// The index of a run that is about to be read ahead. If that is about one chunk, one request brings both.
+    pub(crate) fn index_ahead(&self, run: &Run, chunk_bytes: usize, window_chunks: usize) -> Result<Arc<Index>> {
+        if run.layout.data_bytes > chunk_bytes * 3 / 2 {
             return self.index(run);
         }
         self.index_from(run, |place| Some(self.ahead.read_whole(&self.disk, run, window_chunks)?.slice(place)))

@@ -281,3 +281,26 @@ fn a_scan_through_more_layers_than_read_ahead_has_chunks_reads_each_about_once()
     });
     assert!(scan.read_bytes < store.space().used_bytes * 3 / 2, "{scan:?} of {:?}", store.space());
 }
+
+#[test]
+fn small_values_that_are_read_one_by_one_in_order_are_fetched_once() {
+    const SMALL_VALUES: u32 = 96 << 10;
+    let ((device, store), random) = (create(1 << 30, &options()), &mut Rng::with_seed(3));
+    (0..SMALL_VALUES).for_each(|number| store.put(named("a/", number), noise(random, 256)).unwrap());
+    store.reclaim().unwrap();
+    store.drop_cache();
+    let spent = cost(&device, || {
+        for number in 0..SMALL_VALUES / 2 {
+            // As a walk reads attributes and data in turn.
+            for start in [0, SMALL_VALUES / 2] {
+                assert!(store.get(named("a/", start + number)).unwrap().is_some());
+            }
+        }
+    });
+    // The first reader's read-ahead ends in what the second has passed.
+    assert!(
+        spent.reads < 64 && spent.read_bytes < store.space().used_bytes * 5 / 4,
+        "{spent:?} of {:?}",
+        store.space()
+    );
+}
