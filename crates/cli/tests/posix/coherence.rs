@@ -66,6 +66,22 @@ fn cached_reads_see_direct_and_write_only_writes() {
 }
 
 #[test]
+fn reads_see_stores_to_a_mapping_whichever_was_opened_first() {
+    let Some(volume) = Mounted::new() else { return };
+    for writer_is_first in [true, false] {
+        let path = volume.path(&writer_is_first.to_string());
+        let (writer, mapped) = open_in_order(&path, writer_is_first, |path| open_both_ways(path));
+        writer.write_all_at(b"written", 0).unwrap();
+        let (mapping, mut seen) = (Mapping::new(&mapped, 4096).unwrap(), [0; 7]);
+        for (reader, store) in [(&mapped, b"own"), (&File::open(&path).unwrap(), b"new")] {
+            mapping.store(0, store);
+            reader.read_exact_at(&mut seen, 0).unwrap();
+            assert_eq!(seen[..], [&store[..], b"tten"].concat(), "{path:?}");
+        }
+    }
+}
+
+#[test]
 fn followers_never_see_the_size_of_a_write_before_its_bytes() {
     const WRITES: usize = 3000;
     let Some(volume) = Mounted::new() else { return };
