@@ -69,7 +69,7 @@ fn cached_reads_see_direct_and_write_only_writes() {
 fn reads_see_stores_to_a_mapping_whichever_was_opened_first() {
     let Some(volume) = Mounted::new() else { return };
     for writer_is_first in [true, false] {
-        let path = volume.path(&writer_is_first.to_string());
+        let path = volume.path(writer_is_first.to_string());
         let (writer, mapped) = open_in_order(&path, writer_is_first, |path| open_both_ways(path));
         writer.write_all_at(b"written", 0).unwrap();
         let (mapping, mut seen) = (Mapping::new(&mapped, 4096).unwrap(), [0; 7]);
@@ -88,7 +88,7 @@ fn followers_never_see_the_size_of_a_write_before_its_bytes() {
     let openers: [fn(&Path) -> File; 2] = [|path| File::open(path).unwrap(), |path| open_both_ways(path)];
     for (case, opener) in openers.into_iter().enumerate() {
         for writer_is_first in [true, false] {
-            let path = volume.path(&format!("log-{case}-{writer_is_first}"));
+            let path = volume.path(format!("log-{case}-{writer_is_first}"));
             fs::write(&path, "").unwrap();
             let (mut writer, follower) = open_in_order(&path, writer_is_first, opener);
             let follow = |mut follower: File| {
@@ -138,7 +138,7 @@ fn writes_and_stores_to_one_page_do_not_undo_each_other() {
 #[test]
 fn more_files_than_there_are_serving_threads_can_be_written_and_stored_to_at_once() {
     let Some(volume) = Mounted::new() else { return };
-    let paths: Vec<_> = (0..100).map(|number| volume.path(&number.to_string())).collect();
+    let paths: Vec<_> = (0..100).map(|number| volume.path(number.to_string())).collect();
     thread::scope(|scope| {
         for path in &paths {
             scope.spawn(|| write_beside_stores(path, true, 16));
