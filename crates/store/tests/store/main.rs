@@ -4,6 +4,7 @@ mod costs;
 mod crash;
 mod damage;
 mod full;
+mod golden;
 mod indexed;
 mod load;
 mod model;

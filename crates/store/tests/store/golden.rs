@@ -1,0 +1,72 @@
+//! A stored image of format 1 with what only a crowded, busy store comes to hold: a run in several extents, and a log
+//! record whose first batches are in the checkpoint too. The volume's samples have the rest of the format.
+
+use std::fs;
+
+use pandofs_store::sim::SimDevice;
+use pandofs_store::{Compression, Options, Store};
+
+use crate::support::*;
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1-scattered-crashed.img.zst");
+const VALUES: u32 = 1280;
+
+fn options() -> Options {
+    tiny().leaf_bytes(128 << 10).block_bytes(16 << 10).table_bytes(128 << 10).compression(Compression::None)
+}
+
+/// Sectors that compress well, and of which no two are alike.
+fn sectors(numbers: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    numbers.into_iter().flat_map(|number| number.to_be_bytes().repeat(1024)).collect()
+}
+
+fn is_kept(number: &u32) -> bool {
+    (number / 64).is_multiple_of(2)
+}
+
+fn expected() -> Model {
+    let small = (0..VALUES).filter(is_kept).map(|number| (number.to_be_bytes().to_vec(), sectors([number])));
+    let rest =
+        [("large", sectors(VALUES..VALUES + 400)), ("filler", sectors(0..5)), ("upserted", b"sealed, logged".to_vec())];
+    small.chain(rest.map(|(key, value)| (key.into(), value))).collect()
+}
+
+#[test]
+fn the_sample_of_format_1_is_read_in_full_and_can_be_merged() {
+    let device = SimDevice::from_bytes(zstd::decode_all(fs::File::open(SAMPLE).unwrap()).unwrap(), 0);
+    let store = Store::open_on(device, options()).unwrap();
+    assert!(contents(&store.view()) == expected());
+    assert_sound(&store);
+    store.reclaim().unwrap();
+    assert!(contents(&store.view()) == expected());
+}
+
+#[test]
+#[ignore = "makes the sample if it is missing; that of a released format must never change"]
+fn make_the_sample() -> pandofs_store::Result<()> {
+    if fs::exists(SAMPLE).unwrap() {
+        return Ok(());
+    }
+    let (device, store) = create(8 << 20, &options());
+    for number in 0..VALUES {
+        store.put(number.to_be_bytes(), sectors([number]))?;
+        settle(&store);
+    }
+    store.reclaim()?;
+    (0..VALUES).filter(|number| !is_kept(number)).try_for_each(|number| store.delete(number.to_be_bytes()))?;
+    store.reclaim()?;
+    // No one gap is large enough for this.
+    store.put("large", sectors(VALUES..VALUES + 400))?;
+    store.reclaim()?;
+    drop(store);
+
+    // The put fills this table, so the checkpoint falls between two upserts that one commit logs.
+    let store = Store::open_on(device.clone(), options().table_bytes(16 << 10))?;
+    store.upsert("upserted", APPEND, "sealed, ")?;
+    store.put("filler", sectors(0..5))?;
+    store.upsert("upserted", APPEND, "logged")?;
+    store.sync()?;
+    settle(&store);
+    fs::write(SAMPLE, zstd::encode_all(&device.bytes()[..], 19).unwrap()).unwrap();
+    Ok(())
+}
