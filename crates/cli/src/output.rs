@@ -1,12 +1,12 @@
 //! How commands write reports.
 
-use std::fmt::Display;
+use std::fmt::{self, Display, Formatter};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Result};
 
@@ -48,23 +48,37 @@ pub(crate) fn print_table<const N: usize>(heading: [&str; N], numeric: &[usize],
     })
 }
 
-/// A path as JSON holds it: unchanged, except that each byte that is not UTF-8 becomes `\xNN`.
-pub(crate) fn json_path(path: &Path) -> String {
-    let mut text = String::new();
-    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
+/// A path as reports hold it. A backslash and each byte that is not UTF-8 become `\xNN`, so no two paths look alike.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SpelledPath(String);
+
+impl SpelledPath {
+    pub(crate) fn new(path: impl AsRef<Path>) -> Self {
+        let mut text = String::new();
+        for chunk in path.as_ref().as_os_str().as_bytes().utf8_chunks() {
+            text.push_str(&chunk.valid().replace('\\', "\\x5c"));
+            text.extend(chunk.invalid().escape_ascii().map(char::from));
+        }
+        Self(text)
     }
-    text
 }
 
-/// A path that stays on one line and cannot steer a terminal. It may have passed through [`json_path`] already.
-pub(crate) fn shown(path: impl AsRef<Path>) -> String {
-    let mut text = String::new();
-    for character in json_path(path.as_ref()).chars() {
-        if character.is_control() { text.extend(character.escape_default()) } else { text.push(character) }
+/// Outside JSON, a path also stays on one line and cannot steer a terminal.
+impl Display for SpelledPath {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        self.0.chars().try_for_each(|character| {
+            if character.is_control() {
+                write!(formatter, "{}", character.escape_default())
+            } else {
+                write!(formatter, "{character}")
+            }
+        })
     }
-    text
+}
+
+/// A path for a message or a table.
+pub(crate) fn shown(path: impl AsRef<Path>) -> String {
+    SpelledPath::new(path).to_string()
 }
 
 /// "1 file", "2 files".
@@ -101,7 +115,13 @@ mod tests {
     #[test]
     fn odd_names_are_escaped() {
         let path = Path::new(OsStr::from_bytes(b"caf\xc3\xa9\n\xff"));
-        assert_eq!(json_path(path), "café\n\\xff");
+        assert_eq!(SpelledPath::new(path).0, "café\n\\xff");
         assert_eq!(shown(path), "café\\n\\xff");
+    }
+
+    #[test]
+    fn a_name_that_looks_like_an_escape_is_told_from_one() {
+        assert_eq!(SpelledPath::new(r"\xff").0, r"\x5cxff");
+        assert_eq!(shown(r"\n"), r"\x5cn");
     }
 }

@@ -87,6 +87,16 @@ fn diff_names_what_was_added_removed_and_changed() {
 }
 
 #[test]
+fn reports_spell_a_backslash_once_and_alike() {
+    let Some(mount) = Mounted::new() else { return };
+    shell(&mount.directory, r"mkdir a; pandofs clone a '\xff'");
+    let spelled = format!(r"{}/\x5cxff", mount.directory.display());
+    assert_eq!(pandofs!("list", "--json", mount.directory).json()["clones"][0]["path"], spelled);
+    assert_mentions(&shell(&mount.directory, "pandofs list"), &[&spelled]);
+    assert_mentions(&shell(&mount.directory, r"pandofs du '\xff'"), &[r"\x5cxff"]);
+}
+
+#[test]
 fn diff_has_a_word_for_every_kind_of_file() {
     let Some(mount) = Mounted::new() else { return };
     shell(&mount.directory, "mkdir a b b/1; touch b/2; ln -s 2 b/3; mkfifo b/4");

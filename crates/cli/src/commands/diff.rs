@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::output::{json_path, output_failure, shown};
+use crate::output::{SpelledPath, output_failure, shown};
 use crate::place::{Address, Place};
 use crate::progress::Progress;
 
@@ -126,7 +126,7 @@ impl Operation for Compare {
 #[derive(Serialize)]
 struct Record {
     change: &'static str,
-    path: String,
+    path: SpelledPath,
     kind: &'static str,
 }
 
@@ -147,9 +147,10 @@ fn write_change(output: &mut impl Write, change: &Change, form: Form) -> io::Res
             output.write_all(path.as_os_str().as_bytes())?;
             write!(output, "{slash}\0")
         }
-        Form::Json => {
-            Ok(serde_json::to_writer(output, &Record { change: word, path: json_path(path), kind: kind_name(kind) })?)
-        }
+        Form::Json => Ok(serde_json::to_writer(
+            output,
+            &Record { change: word, path: SpelledPath::new(path), kind: kind_name(kind) },
+        )?),
         Form::Quiet => Ok(()),
     }
 }

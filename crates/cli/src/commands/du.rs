@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::{About, Result};
-use crate::output::{json_path, print_json, print_table, shown};
+use crate::output::{SpelledPath, print_json, print_table, shown};
 use crate::place::{Address, Place, outermost};
 use crate::progress::Meter;
 use crate::size::Size;
@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
 
 #[derive(Serialize)]
 struct Row<'a> {
-    path: String,
+    path: SpelledPath,
     #[serde(flatten)]
     usage: &'a Usage,
 }
@@ -51,7 +51,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let (each, total) = places[0].connect(Access::Read)?.watch(&measure, &Meter::count("Measuring", "trees"))?;
     let named = arguments.paths.iter().zip(&each);
     if arguments.json {
-        let paths = named.map(|(path, usage)| Row { path: json_path(path), usage }).collect();
+        let paths = named.map(|(path, usage)| Row { path: SpelledPath::new(path), usage }).collect();
         return print_json(&Listing { paths, total: &total });
     }
     let cells = |name: String, usage: &Usage| {

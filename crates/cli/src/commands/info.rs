@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::Result;
-use crate::output::{counted, json_path, print, print_json, shown};
+use crate::output::{SpelledPath, counted, print, print_json};
 use crate::place::Place;
 use crate::size::Size;
 
@@ -30,7 +30,7 @@ pub(crate) struct Arguments {
 
 #[derive(Serialize)]
 struct Report<'a> {
-    image: String,
+    image: SpelledPath,
     mount: Option<MountReport>,
     #[serde(flatten)]
     volume: &'a Description,
@@ -38,7 +38,7 @@ struct Report<'a> {
 
 #[derive(Serialize)]
 struct MountReport {
-    directory: String,
+    directory: SpelledPath,
     read_only: bool,
     server_pid: u32,
 }
@@ -47,11 +47,11 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let place = Place::volume(&arguments.volume)?;
     let (volume, server_pid) = place.connect(Access::Read)?.call(&Describe)?;
     let mount = place.mount().map(|mount| MountReport {
-        directory: json_path(&mount.directory),
+        directory: SpelledPath::new(&mount.directory),
         read_only: mount.read_only || volume.failure.is_some(),
         server_pid,
     });
-    let report = Report { image: json_path(&place.image().unwrap_or_default()), mount, volume: &volume };
+    let report = Report { image: SpelledPath::new(place.image().unwrap_or_default()), mount, volume: &volume };
     if arguments.json { print_json(&report) } else { print_text(&report) }
 }
 
@@ -63,8 +63,7 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         (None, Some(_)) => "mounted".into(),
         (None, None) => "not mounted".into(),
     };
-    let mount =
-        mount.as_ref().map(|mount| format!("{}, served by process {}", shown(&mount.directory), mount.server_pid));
+    let mount = mount.as_ref().map(|mount| format!("{}, served by process {}", mount.directory, mount.server_pid));
     let shape = format!(
         "height {}, {}, {}, {}",
         tree.height,
@@ -73,7 +72,7 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         counted(tree.runs, "run", "runs"),
     );
     let lines = [
-        ("Image", Some(shown(image))),
+        ("Image", Some(image.to_string())),
         ("State", Some(state)),
         ("Mount", mount),
         ("Identity", Some(volume.id.clone())),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::{About, Result};
-use crate::output::{age, json_path, print_json, print_table, shown};
+use crate::output::{SpelledPath, age, print_json, print_table};
 use crate::place::{Address, Place};
 
 const EXAMPLES: &str = "\
@@ -39,8 +39,8 @@ struct Listing {
 
 #[derive(Serialize)]
 struct Row {
-    path: String,
-    origin: Option<String>,
+    path: SpelledPath,
+    origin: Option<SpelledPath>,
     read_only: bool,
     created_unix_seconds: i64,
     age_seconds: u64,
@@ -52,7 +52,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let clones = place.connect(Access::Read)?.call(&ListClones { below })?;
 
     let (locate, now) = (place.locator(), Timestamp::now().seconds);
-    let spell = |path: &OsString| json_path(&locate(path.as_ref()));
+    let spell = |path: &OsString| SpelledPath::new(locate(path.as_ref()));
     let rows = clones.iter().map(|clone| Row {
         path: spell(&clone.path),
         origin: (!clone.origin.is_empty()).then(|| spell(&clone.origin)),
@@ -65,7 +65,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     }
     let cells = rows.map(|row| {
         let kind = if row.read_only { "snapshot" } else { "clone" };
-        [shown(row.path), kind.into(), age(Duration::from_secs(row.age_seconds)), row.origin.map_or("-".into(), shown)]
+        let origin = row.origin.map_or("-".into(), |origin| origin.to_string());
+        [row.path.to_string(), kind.into(), age(Duration::from_secs(row.age_seconds)), origin]
     });
     print_table(["PATH", "KIND", "AGE", "ORIGIN"], &[2], &cells.collect::<Vec<_>>())
 }

@@ -14,7 +14,7 @@ use self::history::History;
 pub(super) use self::scan::EmptyCache;
 use self::scan::{Cost, Scanner};
 use crate::failure::{About, Failure, Result};
-use crate::output::{json_path, note, print, print_json, print_table, shown};
+use crate::output::{SpelledPath, note, print, print_json, print_table, shown};
 use crate::progress::Meter;
 
 const EXAMPLES: &str = "\
@@ -56,8 +56,8 @@ pub(crate) struct Arguments {
 
 #[derive(Serialize)]
 struct Report {
-    repository: String,
-    directory: String,
+    repository: SpelledPath,
+    directory: SpelledPath,
     /// If false, the scans were served partly from memory.
     cold: bool,
     samples: Vec<Sample>,
@@ -81,8 +81,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     }
 
     let mut report = Report {
-        repository: json_path(&arguments.repository),
-        directory: json_path(&arguments.directory),
+        repository: SpelledPath::new(&arguments.repository),
+        directory: SpelledPath::new(&arguments.directory),
         cold: scanner.can_be_cold(),
         samples: Vec::new(),
     };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::{Failure, Result};
-use crate::output::{counted, json_path, print, print_json, shown};
+use crate::output::{SpelledPath, counted, print, print_json};
 use crate::place::Place;
 use crate::progress::Meter;
 use crate::size::Size;
@@ -41,20 +41,20 @@ pub(crate) struct Findings {
 #[derive(Serialize, Deserialize)]
 struct Problem {
     /// From the volume's root. Absent if the damage belongs to no path.
-    path: Option<String>,
+    path: Option<SpelledPath>,
     what: String,
 }
 
 impl From<pandofs_volume::Problem> for Problem {
     fn from(problem: pandofs_volume::Problem) -> Self {
-        Self { path: problem.path.map(|path| json_path(&Path::new("/").join(path))), what: problem.what }
+        Self { path: problem.path.map(|path| SpelledPath::new(Path::new("/").join(path))), what: problem.what }
     }
 }
 
 impl Problem {
     fn print(&self) -> Result<()> {
         match &self.path {
-            Some(path) => print(format!("{}: {}", shown(path), self.what)),
+            Some(path) => print(format!("{path}: {}", self.what)),
             None => print(&self.what),
         }
     }
