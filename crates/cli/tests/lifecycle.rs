@@ -160,5 +160,5 @@ fn other_users_of_a_shared_mount_cannot_run_tree_commands() {
         ls open; cd ..; pandofs unmount mount"
     );
     let Some(output) = isolated(&script) else { return };
-    assert_eq!(output, "1111111secret\n");
+    assert_eq!(output, "1121111secret\n");
 }

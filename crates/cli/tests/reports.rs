@@ -97,6 +97,14 @@ fn reports_spell_a_backslash_once_and_alike() {
 }
 
 #[test]
+fn diff_tells_trouble_from_differences() {
+    let (image, other) = (Image::new(), Image::new());
+    for second in [image.tree("missing"), other.tree(""), image.outside("missing")] {
+        assert_mentions(&pandofs!("diff", image.tree(""), second).fails(2), &["pandofs: "]);
+    }
+}
+
+#[test]
 fn diff_has_a_word_for_every_kind_of_file() {
     let Some(mount) = Mounted::new() else { return };
     shell(&mount.directory, "mkdir a b b/1; touch b/2; ln -s 2 b/3; mkfifo b/4");

@@ -24,8 +24,8 @@ Examples:
 /// Show what differs between two trees of a volume
 ///
 /// Between a clone and its origin, the time taken follows the changes and not the size of the trees. A change of
-/// contents, kind, mode, owner, extended attributes or a file's modification time counts. The exit status is 1 if
-/// anything differs.
+/// contents, kind, mode, owner, extended attributes or a file's modification time counts. The exit status is 0 if
+/// nothing differs, 1 if anything does, and 2 if the trees could not be compared.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
@@ -50,6 +50,11 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let differs = compare(arguments).map_err(|failure| failure.status(2))?;
+    if differs { Err(Failure::silent()) } else { Ok(()) }
+}
+
+fn compare(arguments: Arguments) -> Result<bool> {
     let (older, newer) = (Place::followed(&arguments.older)?, Place::followed(&arguments.newer)?);
     older.require_same_volume(&newer)?;
     let form = match arguments {
@@ -63,7 +68,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         let mut output = io::stdout().lock();
         io::copy(report, &mut output).and_then(|_| output.flush()).map_err(output_failure)
     })?;
-    if differs { Err(Failure::silent()) } else { Ok(()) }
+    Ok(differs)
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -52,7 +52,8 @@ pub(crate) const OPERATIONS: &[Registered] = &[
 const OVERVIEW: &str = "\
 A TREE or PATH is an ordinary path inside a mount, or IMAGE:/path for a volume that is not mounted.
 Sizes are written like 512M, 1.5GiB or 10g.
-The exit status is 0 for success, 1 for failure, damage or differences, and 2 for wrong usage.
+The exit status is 0 for success, 1 for failure or damage, and 2 for wrong usage.
+That of diff is 1 for differences, and 2 for any failure.
 
 Examples:
   pandofs mount --create work.img work
