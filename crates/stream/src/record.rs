@@ -125,7 +125,7 @@ pub(crate) fn next_step<'a>(reader: &mut Reader<'a>, current: &mut PathBuf) -> R
                 continue;
             }
             PUT => Step::Put(new(reader)?, metadata(reader)?),
-            CLONE_FROM_BASE => Step::Clone(Side::Base, path(reader)?),
+            CLONE_FROM_BASE => Step::Clone(Side::Base, path_in_base(reader)?),
             CLONE_WITHIN => Step::Clone(Side::Within, path(reader)?),
             LINK => Step::Link(path(reader)?),
             REMOVE => Step::Remove,
@@ -163,7 +163,16 @@ fn change_path(reader: &mut Reader, current: &mut PathBuf) -> Result<(), Malform
 }
 
 fn path<'a>(reader: &mut Reader<'a>) -> Result<&'a Path, Malformed> {
+    checked_path(reader.string()?)
+}
+
+/// The first release starts this path with a slash if the base is a snapshot of a whole volume.
+fn path_in_base<'a>(reader: &mut Reader<'a>) -> Result<&'a Path, Malformed> {
     let path = reader.string()?;
+    checked_path(path.strip_prefix(b"/").unwrap_or(path))
+}
+
+fn checked_path(path: &[u8]) -> Result<&Path, Malformed> {
     let is_name = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && name.len() <= NAME_BYTES_MAX;
     if path.is_empty() || (!path.contains(&0) && path.split(|&byte| byte == b'/').all(is_name)) {
         Ok(Path::new(OsStr::from_bytes(path)))
@@ -278,7 +287,7 @@ mod tests {
     #[test]
     fn no_path_leads_out_of_the_tree() {
         assert!(moved("a/b", &[PATH, 3, 0]).is_err());
-        for path in ["..", "a/../..", "/a", "a/", "a//b", ".", "a\0b", &"n".repeat(256)] {
+        for path in ["..", "a/../..", "//a", "/..", "a/", "a//b", ".", "a\0b", &"n".repeat(256)] {
             for start in [&[PATH, 0][..], &[LINK], &[CLONE_FROM_BASE], &[CLONE_WITHIN]] {
                 let mut record = start.to_vec();
                 put_string(&mut record, path.as_bytes());

@@ -129,9 +129,9 @@ fn is_worth_finding(entry: &Entry) -> bool {
     }
 }
 
-/// `a/b`, `b` and the empty path, for `a/b`.
+/// `a/b`, `b` and the empty path, for `/a/b`.
 fn tails(path: &Path) -> impl Iterator<Item = &Path> {
-    std::iter::successors(Some(path), |path| {
+    std::iter::successors(path.strip_prefix("/").ok(), |path| {
         let mut names = path.iter();
         names.next().map(|_| names.as_path())
     })
