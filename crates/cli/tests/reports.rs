@@ -26,7 +26,7 @@ fn info_describes_a_volume_mounted_or_not() {
         },
     });
     assert_form(&mounted, &expected);
-    assert_eq!((&mounted["compression"], &mounted["format_version"]), (&json!("zstd"), &json!(1)));
+    assert_eq!((&mounted["compression"], &mounted["format_version"]), (&json!("zstd"), &json!(2)));
     assert_eq!(mounted["image"], json!(mount.image));
     assert!((1400 << 20..=1536 << 20).contains(&mounted["space"]["total_bytes"].as_u64().unwrap()));
     assert_eq!(pandofs!("info", "--json", mount.image).json()["mount"]["directory"], json!(mount.directory));

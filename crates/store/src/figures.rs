@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::durable::superblock::FORMAT_VERSION;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::options::Compression;
@@ -29,6 +28,8 @@ pub struct Info {
     pub format_version: u32,
     /// Chosen at random when the store was made.
     pub id: u128,
+    /// See [`Options::label`](crate::Options::label). Empty if it has none.
+    pub label: String,
     /// How new blocks are compressed.
     pub compression: Compression,
     /// The levels of nodes above the leaves.
@@ -89,9 +90,11 @@ impl Engine {
         let root = self.visible_tree();
         let census = Census::of(&root);
         let needed_bytes = census.visible_device_bytes(&self.context.reader) + self.journal_bytes();
+        let (format_version, label) = self.version_and_label();
         Info {
-            format_version: FORMAT_VERSION,
+            format_version,
             id: self.id,
+            label,
             compression: self.compression,
             height: root.as_ref().map_or(0, |root| root.node.height as u64),
             nodes: census.nodes.len() as u64,

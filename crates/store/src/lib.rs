@@ -48,11 +48,12 @@ pub use bytes::Bytes;
 #[doc(hidden)]
 pub use device::sim;
 pub use device::{Access, Device, FileDevice};
+pub use durable::identity::Identity;
 pub use engine::Report;
 pub use error::{Damage, Error, Result};
 pub use figures::{Info, Space, Stats};
 pub use indexed::{Change, Index, IndexedTable, Row, Rows};
 pub use message::Merge;
-pub use options::{Compression, Options};
+pub use options::{Compression, MAX_LABEL_BYTES, Options};
 pub use read::{Diff, Difference, Scan, View};
 pub use store::Store;

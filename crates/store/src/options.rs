@@ -53,6 +53,19 @@ impl Shape {
     }
 }
 
+/// The longest label, in bytes of UTF-8. udev makes a file name of it, with up to four bytes for each.
+pub const MAX_LABEL_BYTES: usize = 63;
+
+pub(crate) fn validate_label(label: &str) -> Result<String> {
+    if label.len() > MAX_LABEL_BYTES {
+        Err(Error::Invalid(format!("a label can have at most {MAX_LABEL_BYTES} bytes")))
+    } else if label.contains(char::is_control) {
+        Err(Error::Invalid("a label cannot have control characters".into()))
+    } else {
+        Ok(label.into())
+    }
+}
+
 /// Settings for [`Store::create`](crate::Store::create) and [`Store::open`](crate::Store::open).
 #[derive(Clone)]
 #[must_use]
@@ -67,6 +80,7 @@ pub struct Options {
     pub(crate) functions: Functions,
     pub(crate) size_bytes: Option<u64>,
     pub(crate) overwrite: bool,
+    pub(crate) label: String,
     pub(crate) shape: Shape,
 }
 
@@ -83,6 +97,7 @@ impl Default for Options {
             functions: Functions::default(),
             size_bytes: None,
             overwrite: false,
+            label: String::new(),
             shape: Shape { leaf_bytes: 4 << 20, fanout: 16, block_bytes: 16 << 10 },
         }
     }
@@ -158,6 +173,12 @@ impl Options {
     /// At creation: whether to destroy what the device holds.
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
+        self
+    }
+
+    /// At creation: a name for the store, of up to [`MAX_LABEL_BYTES`] and with no control characters.
+    pub fn label(mut self, label: &str) -> Self {
+        self.label = label.into();
         self
     }
 

@@ -185,6 +185,14 @@ impl Store {
         self.engine.grow(size_bytes)
     }
 
+    /// Changes the [label](Options::label), durably. The empty one stands for none. It works on a full store.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if it is too long or has a control character.
+    pub fn set_label(&self, label: &str) -> Result<()> {
+        self.engine.set_label(label)
+    }
+
     /// About how much space deleting the keys under all these prefixes would free. What other keys share with them
     /// does not count.
     pub fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {

@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
+use super::place::{JournalPlace, Map, PAGE_EXTENTS};
 use super::skeleton::{Declared, Loader, Numbering};
-use crate::codec::{Decoder, Encode, chained_checksum};
-use crate::device::{Buffer, Disk, Extent, SECTOR, SECTOR_BYTES};
+use crate::codec::{Decoder, chained_checksum};
+use crate::device::{Buffer, Disk, SECTOR, SECTOR_BYTES};
 use crate::error::{Error, Result, ensure};
 use crate::options::Shape;
 use crate::space::{Allocator, Lease};
@@ -15,35 +16,7 @@ use crate::tree::{Tree, unique_nodes};
 
 const FRAME_HEADER_BYTES: usize = 16;
 
-/// What the superblock knows of the journal.
-#[derive(Clone, Default)]
-pub(crate) struct JournalPlace {
-    copies: [Vec<Extent>; 2],
-    used_bytes: usize,
-    seed: u64,
-    last_checksum: u64,
-}
-
 impl JournalPlace {
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        self.copies.iter().for_each(|copy| Extent::encode_list(copy, out));
-        out.count(self.used_bytes / SECTOR_BYTES);
-        out.fixed(self.seed);
-        out.fixed(self.last_checksum);
-    }
-
-    pub(super) fn decode(input: &mut Decoder<'_>) -> Result<Self> {
-        let copies = [Extent::decode_list(input)?, Extent::decode_list(input)?];
-        let capacity_bytes = Extent::total(&copies[0]);
-        ensure(capacity_bytes == Extent::total(&copies[1]), "the copies of the journal differ in size")?;
-        let used_bytes = input.at_most((capacity_bytes / SECTOR) as usize)? * SECTOR_BYTES;
-        Ok(Self { copies, used_bytes, seed: input.fixed()?, last_checksum: input.fixed()? })
-    }
-
-    pub(crate) fn capacity_bytes(&self) -> u64 {
-        Extent::total(&self.copies[0])
-    }
-
     fn read_copy(&self, disk: &Disk, copy: usize) -> Buffer {
         disk.read_around_faults(&self.copies[copy], self.used_bytes).0
     }
@@ -89,8 +62,16 @@ pub(crate) struct Journal {
     numbering: Numbering,
     min_capacity_bytes: u64,
     is_retired: bool,
-    /// Those of the two copies, after any of a journal that the durable checkpoint still needs.
-    leases: Vec<Lease>,
+    room: Room,
+    /// That of the journal that the durable checkpoint still needs, if this one has replaced it.
+    old_rooms: Vec<Room>,
+}
+
+/// The space that a journal holds.
+#[derive(Default)]
+struct Room {
+    _copies: Vec<Lease>,
+    map: Map,
 }
 
 impl Journal {
@@ -98,15 +79,17 @@ impl Journal {
     pub(crate) fn new(shape: Shape) -> Self {
         let min_capacity_bytes = (shape.leaf_bytes / 16).clamp(32 << 10, 256 << 10).next_multiple_of(SECTOR);
         let numbering = Numbering::default().restarted();
-        Self { place: JournalPlace::default(), numbering, min_capacity_bytes, is_retired: false, leases: Vec::new() }
+        let (place, room, old_rooms) = Default::default();
+        Self { place, numbering, min_capacity_bytes, is_retired: false, room, old_rooms }
     }
 
     pub(crate) fn open(
         disk: &Disk,
-        place: JournalPlace,
+        mut place: JournalPlace,
         shape: Shape,
         allocator: &Arc<Allocator>,
     ) -> Result<(Self, Loader)> {
+        let map = place.read_map(disk, allocator)?;
         ensure(place.used_bytes as u64 <= disk.device.len_bytes()?, "the skeleton lies beyond the end of the image")?;
         let (first, second);
         first = place.read_copy(disk, 0);
@@ -119,15 +102,17 @@ impl Journal {
         };
         let mut loader = Loader::new(shape);
         frames.into_iter().try_for_each(|records| loader.load(records))?;
-        let leases = place.copies.iter().map(|copy| allocator.claim(copy.clone())).collect::<Result<_>>()?;
-        let journal = Self { place, numbering: loader.numbering, leases, ..Self::new(shape) };
+        let _copies = place.copies.iter().map(|copy| allocator.claim(copy.clone())).collect::<Result<_>>()?;
+        let journal = Self { place, numbering: loader.numbering, room: Room { _copies, map }, ..Self::new(shape) };
         journal.reserve_successor(allocator);
         Ok((journal, loader))
     }
 
     /// The next journal has two copies. It would be up to twice as large as this one, and must hold what this does.
     fn reserve_successor(&self, allocator: &Allocator) {
-        allocator.set_journal_reserve(4 * self.place.capacity_bytes(), 2 * self.place.used_bytes as u64);
+        // At worst every sector is an extent, which a map must name.
+        let with_map = |bytes: u64| bytes + bytes / PAGE_EXTENTS as u64;
+        allocator.set_journal_reserve(4 * self.place.capacity_bytes(), with_map(2 * self.place.used_bytes as u64));
     }
 
     /// Whether so much of the journal is dead that a new one would be far smaller.
@@ -151,12 +136,20 @@ impl Journal {
             self.numbering = self.numbering.restarted();
             let seed = fastrand::u64(..);
             (bytes, checksum) = frame(seed, &self.numbering.encode(tree, declared));
-            let allocate = |len| Ok::<_, Error>([allocator.allocate_at_home(len)?, allocator.allocate(len)?]);
+            let allocate = |len| {
+                let leases = [allocator.allocate_at_home(len)?, allocator.allocate(len)?];
+                let copies = leases.each_ref().map(|lease| lease.extents.clone());
+                let mut place = JournalPlace { copies, map: None, used_bytes: 0, seed, last_checksum: seed };
+                let map = if place.lacks_map() { place.write_map(disk, allocator)? } else { Map::default() };
+                Ok((place, Room { _copies: leases.into(), map }))
+            };
             let len = bytes.len() as u64;
-            let leases = allocate((2 * len).max(self.min_capacity_bytes)).or_else(|_| allocate(len))?;
-            let copies = leases.each_ref().map(|lease| lease.extents.clone());
-            self.place = JournalPlace { copies, used_bytes: 0, seed, last_checksum: seed };
-            self.leases.extend(leases);
+            let (place, room) = match allocate((2 * len).max(self.min_capacity_bytes)) {
+                Err(Error::Full) => allocate(len),
+                allocated => allocated,
+            }?;
+            self.place = place;
+            self.old_rooms.push(std::mem::replace(&mut self.room, room));
         }
         self.place.copies.iter().try_for_each(|copy| disk.write(copy, self.place.used_bytes, &bytes))?;
         self.place.used_bytes += bytes.len();
@@ -167,12 +160,22 @@ impl Journal {
 
     /// Frees the journal that this one replaced. Call it once a superblock that names this one is durable.
     pub(crate) fn confirm(&mut self) {
-        self.leases.drain(..self.leases.len() - 2);
+        self.old_rooms.clear();
+    }
+
+    /// Version 1 had no maps, and could fill the superblock with extents. Gives such a journal a durable map.
+    pub(super) fn make_nameable(&mut self, disk: &Disk, allocator: &Arc<Allocator>) -> Result<()> {
+        if self.place.lacks_map() {
+            self.room.map = self.place.write_map(disk, allocator)?;
+            disk.flush()?;
+        }
+        Ok(())
     }
 
     /// How many of the copies on the device are not whole.
     pub(crate) fn bad_copies(&self, disk: &Disk) -> u64 {
-        (0..2).filter(|&copy| self.place.frames(&[&self.place.read_copy(disk, copy)]).is_none()).count() as u64
+        let bad = (0..2).filter(|&copy| self.place.frames(&[&self.place.read_copy(disk, copy)]).is_none());
+        (bad.count() + self.room.map.bad_sectors(disk)) as u64
     }
 
     /// Makes the next save write a new journal.

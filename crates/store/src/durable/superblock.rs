@@ -3,14 +3,18 @@
 //! There are two slots, used in turn so that a torn write leaves the checkpoint before, and each is kept in two
 //! places so that damage does not bring that older one back.
 
-use super::journal::JournalPlace;
+use std::sync::Arc;
+
+use super::journal::Journal;
+use super::place::JournalPlace;
 use crate::codec::{Decoder, Encode, checksum};
 use crate::device::{Buffer, Disk, Extent, SECTOR, SECTOR_BYTES};
 use crate::error::{Error, Result, ensure};
-use crate::options::{Compression, Shape};
+use crate::options::{Compression, Shape, validate_label};
+use crate::space::Allocator;
 
-/// The version of the format that this release writes.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+/// The version of the format that this release writes. It reads all before it too.
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 const MAGIC: &[u8; 8] = b"pandofs\0";
 /// The magic, the version and the checksum keep their places in every version.
@@ -21,7 +25,10 @@ const COPY_OFFSETS: [u64; 2] = [0, AREA_BYTES - 2 * SECTOR];
 
 #[derive(Clone)]
 pub(crate) struct Superblock {
+    /// The version that it was read in. It is always written in [`FORMAT_VERSION`].
+    pub version: u32,
     pub id: u128,
+    pub label: String,
     /// Seeds the checksums of the log, so that neither an earlier store nor a stored value can pass for a record.
     pub salt: u64,
     pub shape: Shape,
@@ -40,6 +47,14 @@ pub(crate) struct Superblock {
     pub journal: JournalPlace,
 }
 
+/// What must be put right in the slots before a store is written.
+#[derive(Clone, Copy)]
+pub(crate) struct Repairs {
+    /// The offset of the copy that lacks the newest superblock, if one does.
+    bad_copy: Option<u64>,
+    has_old_version: bool,
+}
+
 fn slot(copy_offset: u64, generation: u64) -> [Extent; 1] {
     [Extent { offset: copy_offset + generation % 2 * SECTOR, len: SECTOR }]
 }
@@ -54,7 +69,7 @@ impl Superblock {
         Extent { offset: self.log_extent().end(), len: self.log_bytes / 2 }
     }
 
-    fn encode(&self) -> Result<Buffer> {
+    fn encode(&self) -> Buffer {
         let mut out = MAGIC.to_vec();
         out.fixed(FORMAT_VERSION.into());
         out.fixed(0);
@@ -72,20 +87,18 @@ impl Superblock {
         }
         out.push(self.is_clean.into());
         self.journal.encode(&mut out);
-        if out.len() > SECTOR_BYTES {
-            // Free space is in too many pieces to name those of the journal.
-            return Err(Error::Full);
-        }
+        out.string(self.label.as_bytes());
+        assert!(out.len() <= SECTOR_BYTES, "a superblock overruns its sector");
         let mut sector = Buffer::padded(&out);
         let sum = checksum(&sector[HEADER_BYTES..]);
         sector[16..HEADER_BYTES].copy_from_slice(&sum.to_le_bytes());
-        Ok(sector)
+        sector
     }
 
     pub(crate) fn decode(sector: &[u8]) -> Result<Self> {
         let mut input = Decoder(sector.strip_prefix(MAGIC).ok_or(Error::NotAStore)?);
         let version = input.fixed()?;
-        if version != u64::from(FORMAT_VERSION) {
+        if !(1..=FORMAT_VERSION.into()).contains(&version) {
             return Err(Error::Unsupported(format!("format version {version}")));
         }
         ensure(input.fixed()? == checksum(input.0), "the superblock fails its checksum")?;
@@ -101,6 +114,7 @@ impl Superblock {
         let compression = Compression::from_code(input.byte()?)?;
         let mut number = || input.at_most(1 << 62).map(|number| number as u64);
         let superblock = Self {
+            version: version as u32,
             id,
             salt,
             shape: shape.validate().map_err(|_| Error::damaged("the superblock's settings are out of bounds"))?,
@@ -113,6 +127,8 @@ impl Superblock {
             next_origin: number()?,
             is_clean: input.at_most(1)? == 1,
             journal: JournalPlace::decode(&mut input)?,
+            // Version 1 ends before this, with zeros if there is room for any.
+            label: if input.is_empty() { String::new() } else { decode_label(input.string()?)? },
         };
         let Self { log_bytes, size_bytes, log_start, .. } = superblock;
         let aligned = [log_bytes / 2, size_bytes, log_start].iter().all(|number| number.is_multiple_of(SECTOR));
@@ -127,8 +143,8 @@ impl Superblock {
         COPY_OFFSETS.into_iter().try_for_each(|copy_offset| self.write_copy(disk, copy_offset))
     }
 
-    pub(crate) fn write_copy(&self, disk: &Disk, copy_offset: u64) -> Result<()> {
-        Ok(disk.write(&slot(copy_offset, self.generation), 0, &self.encode()?)?)
+    fn write_copy(&self, disk: &Disk, copy_offset: u64) -> Result<()> {
+        Ok(disk.write(&slot(copy_offset, self.generation), 0, &self.encode())?)
     }
 
     /// What each slot holds: both of the first copy, then both of the second.
@@ -141,10 +157,10 @@ impl Superblock {
         COPY_OFFSETS.into_iter().flat_map(pair).collect()
     }
 
-    /// The newest superblock, and the offset of the copy that lacks it, if one does.
+    /// The newest superblock.
     ///
     /// With `salvage`, even if a newer one may be lost or something else has overwritten the start of the device.
-    pub(crate) fn read(disk: &Disk, salvage: bool) -> Result<(Self, Option<u64>)> {
+    pub(crate) fn read(disk: &Disk, salvage: bool) -> Result<(Self, Repairs)> {
         let slots = Self::read_slots(disk);
         let errors = || slots.iter().filter_map(|slot| slot.as_ref().err());
         // One such slot may be damage. A newer release writes two, and they outrank whatever is left of an older one.
@@ -164,7 +180,38 @@ impl Superblock {
         ensure(salvage || !other_is_unknown, "a superblock that may be the newest cannot be read")?;
         ensure(salvage || slots[..2].iter().any(Result::is_ok), "the start of the image has been overwritten")?;
         let lacks = |copy: &usize| !newest.is_in(&slots[2 * copy + parity]);
-        Ok((newest.clone(), (0..2).find(lacks).map(|copy| COPY_OFFSETS[copy])))
+        let bad_copy = (0..2).find(lacks).map(|copy| COPY_OFFSETS[copy]);
+        let has_old_version = slots.iter().flatten().any(|superblock| superblock.version < FORMAT_VERSION);
+        Ok((newest.clone(), Repairs { bad_copy, has_old_version }))
+    }
+
+    /// Makes the checkpoint that was read durable, in two places and in this release's version. Call it before
+    /// anything else is written.
+    pub(crate) fn secure(
+        &mut self,
+        repairs: Repairs,
+        journal: &mut Journal,
+        disk: &Disk,
+        allocator: &Arc<Allocator>,
+    ) -> Result<()> {
+        // What was read may have come from the device's cache, and everything from here on builds on it.
+        disk.flush()?;
+        journal.make_nameable(disk, allocator)?;
+        self.journal = journal.place.clone();
+        // It must be in both places before the other slot is put at risk.
+        if let Some(copy_offset) = repairs.bad_copy {
+            self.write_copy(disk, copy_offset)?;
+            disk.flush()?;
+        }
+        // Both slots get the same checkpoint again. An older release that opens the image after a crash in between
+        // finds what it left, or refuses. Afterwards it has no slot to fall back on, whatever is damaged.
+        for _ in 0..if repairs.has_old_version { 2 } else { 0 } {
+            self.generation += 1;
+            self.write(disk)?;
+            disk.flush()?;
+        }
+        self.version = FORMAT_VERSION;
+        Ok(())
     }
 
     fn is_in(&self, slot: &Result<Self>) -> bool {
@@ -180,4 +227,9 @@ impl Superblock {
             },
         )
     }
+}
+
+fn decode_label(bytes: &[u8]) -> Result<String> {
+    let label = str::from_utf8(bytes).ok().filter(|label| validate_label(label).is_ok());
+    label.map(String::from).ok_or_else(|| Error::damaged("the superblock's label is malformed"))
 }

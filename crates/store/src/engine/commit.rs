@@ -111,6 +111,19 @@ impl Engine {
         Ok(self.disk().flush()?)
     }
 
+    /// The format's version on the device, and the label.
+    pub(crate) fn version_and_label(&self) -> (u32, String) {
+        let superblock = &self.committer.lock().superblock;
+        (superblock.version, superblock.label.clone())
+    }
+
+    pub(crate) fn set_label(&self, label: &str) -> Result<()> {
+        self.ensure_writable()?;
+        let mut committer = self.committer.lock();
+        committer.superblock.label = crate::options::validate_label(label)?;
+        self.guarded(|| self.write_superblock(&mut committer))
+    }
+
     pub(crate) fn grow(&self, size_bytes: u64) -> Result<()> {
         self.ensure_writable()?;
         let mut committer = self.committer.lock();

@@ -3,11 +3,12 @@
 use super::Engine;
 use super::open::Parts;
 use crate::device::{Buffer, Device, Disk, Extent, SECTOR, SECTOR_BYTES};
-use crate::durable::journal::{Journal, JournalPlace};
+use crate::durable::journal::Journal;
+use crate::durable::place::JournalPlace;
 use crate::durable::skeleton::Loader;
-use crate::durable::superblock::{AREA_BYTES, Superblock};
+use crate::durable::superblock::{AREA_BYTES, FORMAT_VERSION, Superblock};
 use crate::error::{Error, Result};
-use crate::options::Options;
+use crate::options::{Options, validate_label};
 use crate::space::Allocator;
 
 impl Engine {
@@ -35,6 +36,8 @@ fn first_superblock(disk: &Disk, options: &Options) -> Result<Superblock> {
     let size_bytes = options.size_bytes.unwrap_or(disk.most_bytes()?) / SECTOR * SECTOR;
     disk.check_size(size_bytes)?;
     let superblock = Superblock {
+        version: FORMAT_VERSION,
+        label: validate_label(&options.label)?,
         id: u128::from(random()) << 64 | u128::from(random()),
         salt: random(),
         shape,

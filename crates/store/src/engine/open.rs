@@ -14,7 +14,7 @@ use crate::device::{Device, Disk};
 use crate::durable::journal::Journal;
 use crate::durable::log::Log;
 use crate::durable::skeleton::Loader;
-use crate::durable::superblock::Superblock;
+use crate::durable::superblock::{Repairs, Superblock};
 use crate::error::{Error, Result, ensure};
 use crate::options::Options;
 use crate::read::{Context, Version};
@@ -90,7 +90,7 @@ impl Parts {
 impl Engine {
     pub(crate) fn open(device: impl Device, options: Options) -> Result<Self> {
         let (disk, salvage) = (Disk::new(device), options.salvage);
-        let (superblock, bad_copy) = Superblock::read(&disk, salvage)?;
+        let (superblock, repairs) = Superblock::read(&disk, salvage)?;
         let parts = Parts::new(disk, superblock.clone(), &options);
         let (journal, loaded) =
             Journal::open(&parts.disk, superblock.journal.clone(), superblock.shape, &parts.allocator)?;
@@ -108,7 +108,7 @@ impl Engine {
             }
         }
         if engine.is_writable {
-            engine.begin_writing(bad_copy)?;
+            engine.begin_writing(repairs)?;
         }
         Ok(engine)
     }
@@ -125,15 +125,9 @@ impl Engine {
     }
 
     /// Starts a new log. A crash before that is durable leaves the store as it was found.
-    fn begin_writing(&self, bad_copy: Option<u64>) -> Result<()> {
+    fn begin_writing(&self, repairs: Repairs) -> Result<()> {
         let committer = &mut *self.committer.lock();
-        // What was read may have come from the device's cache, and everything from here on builds on it. It must
-        // also be in both places before the other slot is put at risk.
-        self.disk().flush()?;
-        if let Some(copy_offset) = bad_copy {
-            committer.superblock.write_copy(self.disk(), copy_offset)?;
-            self.disk().flush()?;
-        }
+        committer.superblock.secure(repairs, &mut committer.journal, self.disk(), &self.allocator)?;
         let has_crashed = !std::mem::take(&mut committer.superblock.is_clean);
         if has_crashed {
             self.seal_all()?;

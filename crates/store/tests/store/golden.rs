@@ -11,7 +11,7 @@ use crate::support::*;
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1-scattered-crashed.img.zst");
 const VALUES: u32 = 1280;
 
-fn options() -> Options {
+pub(crate) fn options() -> Options {
     tiny().leaf_bytes(128 << 10).block_bytes(16 << 10).table_bytes(128 << 10).compression(Compression::None)
 }
 
@@ -24,17 +24,20 @@ fn is_kept(number: &u32) -> bool {
     (number / 64).is_multiple_of(2)
 }
 
-fn expected() -> Model {
+pub(crate) fn expected() -> Model {
     let small = (0..VALUES).filter(is_kept).map(|number| (number.to_be_bytes().to_vec(), sectors([number])));
     let rest =
         [("large", sectors(VALUES..VALUES + 400)), ("filler", sectors(0..5)), ("upserted", b"sealed, logged".to_vec())];
     small.chain(rest.map(|(key, value)| (key.into(), value))).collect()
 }
 
+pub(crate) fn sample() -> SimDevice {
+    SimDevice::from_bytes(zstd::decode_all(fs::File::open(SAMPLE).unwrap()).unwrap(), 0)
+}
+
 #[test]
 fn the_sample_of_format_1_is_read_in_full_and_can_be_merged() {
-    let device = SimDevice::from_bytes(zstd::decode_all(fs::File::open(SAMPLE).unwrap()).unwrap(), 0);
-    let store = Store::open_on(device, options()).unwrap();
+    let store = Store::open_on(sample(), options()).unwrap();
     assert!(contents(&store.view()) == expected());
     assert_sound(&store);
     store.reclaim().unwrap();

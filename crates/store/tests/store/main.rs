@@ -9,4 +9,5 @@ mod indexed;
 mod load;
 mod model;
 mod refusals;
+mod superblock;
 mod support;
