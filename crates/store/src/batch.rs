@@ -1,6 +1,6 @@
 //! A list of changes that take effect together.
 //!
-//! A batch is kept in the encoding that the log stores, and the memory table points into it. So a value is copied
+//! A batch is kept in the encoding that the log stores, and the memtable points into it. So a value is copied
 //! once on its way in.
 
 use std::ops::{BitOr, RangeBounds};
@@ -9,6 +9,9 @@ use crate::codec::{Decoder, Encode};
 use crate::error::{Error, Result};
 use crate::message::{Kind, encode_delta};
 use crate::range::{Range, RangeRef};
+use crate::read::View;
+use crate::space::Need;
+use crate::tree::Edge;
 
 /// The longest key that can be written. A rename may make keys longer, and those stay readable.
 pub const MAX_KEY_BYTES: usize = 1 << 20;
@@ -23,6 +26,8 @@ const ERASE: u8 = 3;
 const CLONE: u8 = 4;
 const RENAME: u8 = 5;
 const DECLARE: u8 = 6;
+/// Never logged.
+const RESTORE: u8 = 7;
 
 /// Which kinds of change there are, as a bit for each code.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,7 +55,7 @@ impl BitOr for Contents {
 /// Changes that [`Store::write`](crate::Store::write) applies in order, and all or none of them.
 ///
 /// None of them reads anything. A batch that goes past a limit is refused when it is written.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Batch {
     pub(crate) encoded: Vec<u8>,
     pub(crate) operations: usize,
@@ -58,8 +63,18 @@ pub struct Batch {
     pub(crate) contents: Contents,
     /// One bit for each merge function that the batch names.
     pub(crate) functions: [u64; 4],
-    pub(crate) use_reserve: bool,
+    /// What each restore brings back.
+    pub(crate) restored: Vec<Edge>,
+    pub(crate) drawn_bytes: u64,
+    need: Need,
+    is_removal: bool,
     oversize: Option<&'static str>,
+}
+
+impl std::fmt::Debug for Batch {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Batch").field("operations", &self.operations).field("bytes", &self.len_bytes()).finish()
+    }
 }
 
 impl Batch {
@@ -139,8 +154,49 @@ impl Batch {
 
     /// Marks a batch whose purpose is to remove things. A full store still takes it, from a reserve.
     pub fn use_reserve(&mut self) -> &mut Self {
-        self.use_reserve = true;
+        self.is_removal = true;
         self
+    }
+
+    /// Lets the batch reach as far into the reserve as `need` may.
+    #[doc(hidden)]
+    pub fn allow(&mut self, need: Need) -> &mut Self {
+        self.need = self.need.max(need);
+        self
+    }
+
+    /// Pays for the batch with this much of what [`Store::set_aside`](crate::Store::set_aside) has kept.
+    #[doc(hidden)]
+    pub fn draw(&mut self, bytes: u64) -> &mut Self {
+        self.drawn_bytes += bytes;
+        self
+    }
+
+    /// Makes room for this many more bytes of keys and values.
+    #[doc(hidden)]
+    pub fn reserve(&mut self, bytes: usize) {
+        self.encoded.reserve_exact(bytes);
+    }
+
+    /// How many clones and renames it has.
+    #[doc(hidden)]
+    pub fn clones(&self) -> usize {
+        self.clones
+    }
+
+    /// Like [`clone_prefix`](Self::clone_prefix), from an earlier view of the same store to a prefix that holds nothing.
+    #[doc(hidden)]
+    pub fn restore(&mut self, view: &View, from: &[u8], to: &[u8]) -> Result<&mut Self> {
+        let source = Range::prefix(from);
+        if let Some(target) = view.subgraph(&source) {
+            self.begin(RESTORE, to.len());
+            self.restored.push(target.rebased(from.len(), to));
+        }
+        for entry in view.points_in(&source)?.points.leaves().into_iter().flatten() {
+            let (key, payload) = ([to, &entry.key()[from.len()..]].concat(), entry.payload());
+            self.begin_message(entry.kind, &key, 0, payload.len()).extend_from_slice(payload);
+        }
+        Ok(self)
     }
 
     fn begin(&mut self, code: u8, longest_key_bytes: usize) -> &mut Vec<u8> {
@@ -190,8 +246,11 @@ impl Batch {
         out.string(name.as_bytes());
     }
 
-    pub(crate) fn erases(&self) -> bool {
-        Contents::ERASES.within(self.contents)
+    pub(crate) fn need(&self) -> Need {
+        // Deletes beside a snapshot free nothing and may use up their part of the reserve. Removing the snapshot is
+        // a range delete, so those have a part of their own.
+        let for_removal = if Contents::ERASES.within(self.contents) { Need::RangeRemoval } else { Need::Removal };
+        if self.is_removal { self.need.max(for_removal) } else { self.need }
     }
 
     pub(crate) fn function_ids(&self) -> impl Iterator<Item = u8> + use<> {
@@ -222,6 +281,8 @@ pub(crate) enum Operation<'a> {
         key_len: usize,
     },
     Erase(Range),
+    /// Its target comes with the batch.
+    Restore,
     /// `source` lies under the prefix `from`.
     Clone {
         from: &'a [u8],
@@ -243,6 +304,7 @@ pub(crate) fn operations(encoded: &[u8]) -> impl Iterator<Item = Result<Operatio
 fn decode_operation<'a>(input: &mut Decoder<'a>) -> Result<Operation<'a>> {
     Ok(match input.byte()? {
         ERASE => Operation::Erase(Range::decode(input)?),
+        RESTORE => Operation::Restore,
         code @ (CLONE | RENAME) => {
             let (from, to) = (input.string()?, input.string()?);
             let source = Range::decode(input)?.as_ref().rebased(0, from);

@@ -28,11 +28,17 @@ pub(crate) fn head(key: &[u8]) -> u64 {
     }
 }
 
-pub(crate) trait Encode {
+/// Appends primitives to a value.
+pub trait Encode {
     /// Seven bits a byte, lowest first.
     fn varint(&mut self, number: u64);
+    /// A varint that counts something.
     fn count(&mut self, number: usize) {
         self.varint(number as u64);
+    }
+    /// A varint in which 0, -1, 1 and -2 are 0, 1, 2 and 3.
+    fn signed(&mut self, number: i64) {
+        self.varint((number << 1 ^ number >> 63) as u64);
     }
     /// Eight bytes, lowest first.
     fn fixed(&mut self, number: u64);
@@ -67,7 +73,7 @@ impl Encode for Vec<u8> {
 
 /// Reads what [`Encode`] wrote, trusting no length.
 #[derive(Clone, Copy)]
-pub(crate) struct Decoder<'a>(pub &'a [u8]);
+pub struct Decoder<'a>(pub &'a [u8]);
 
 #[cold]
 fn malformed() -> Error {
@@ -75,7 +81,8 @@ fn malformed() -> Error {
 }
 
 impl<'a> Decoder<'a> {
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether all has been read.
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -89,8 +96,9 @@ impl<'a> Decoder<'a> {
         self.0.split_off_first().copied().ok_or_else(malformed)
     }
 
+    /// See [`Encode::varint`].
     #[inline]
-    pub(crate) fn varint(&mut self) -> Result<u64> {
+    pub fn varint(&mut self) -> Result<u64> {
         match *self.0 {
             [low @ ..0x80, ..] => self.take(1).map(|_| low.into()),
             [low, high @ ..0x80, ..] => self.take(2).map(|_| u64::from(low & 0x7f) | u64::from(high) << 7),
@@ -98,10 +106,18 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// See [`Encode::signed`].
+    pub fn signed(&mut self) -> Result<i64> {
+        self.varint().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
+    }
+
     fn long_varint(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
+            if shift == 63 && byte > 1 {
+                break;
+            }
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 return Ok(number);

@@ -37,6 +37,9 @@ pub enum Error {
     /// Stored upserts need the named merge function, and it was not registered.
     #[error("the merge function {0} is not registered")]
     MissingMerge(String),
+    /// The caller asked for long work to stop.
+    #[error("it was cancelled")]
+    Cancelled,
     /// An argument or a setting is out of bounds.
     #[error("{0}")]
     Invalid(String),

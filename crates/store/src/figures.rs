@@ -80,67 +80,68 @@ pub struct Stats {
     pub backlog_bytes: u64,
 }
 
-impl Engine {
-    pub(crate) fn space(&self) -> Space {
-        let (used_bytes, free_bytes) = self.allocator.used_and_free_bytes();
-        Space { total_bytes: used_bytes + free_bytes, used_bytes, free_bytes }
-    }
+pub(crate) fn space(engine: &Engine) -> Space {
+    let (used_bytes, free_bytes) = engine.allocator.used_and_free_bytes();
+    Space { total_bytes: used_bytes + free_bytes, used_bytes, free_bytes }
+}
 
-    pub(crate) fn info(&self) -> Info {
-        let root = self.visible_tree();
-        let census = Census::of(&root);
-        let needed_bytes = census.visible_device_bytes(&self.context.reader) + self.journal_bytes();
-        let (format_version, label) = self.version_and_label();
-        Info {
-            format_version,
-            id: self.id,
-            label,
-            compression: self.compression,
-            height: root.as_ref().map_or(0, |root| root.node.height as u64),
-            nodes: census.nodes.len() as u64,
-            leaves: census.nodes.iter().filter(|node| node.height == 0).count() as u64,
-            runs: census.runs.len() as u64,
-            max_layers: root.as_ref().map_or(0, |root| root.node.summary.path_layers as u64),
-            leaf_bytes: self.shape.leaf_bytes,
-            fanout: self.shape.fanout as u64,
-            reclaiming_bytes: self.allocator.leased_bytes().saturating_sub(needed_bytes),
-            failure: self.failure.get().cloned(),
-        }
+pub(crate) fn info(engine: &Engine) -> Info {
+    let (root, (superblock, manifest_bytes)) = (visible_tree(engine), engine.committer.describe());
+    let census = Census::of(root.as_ref());
+    let needed_bytes = census.visible_device_bytes(&engine.context.reader) + manifest_bytes;
+    Info {
+        format_version: superblock.version,
+        id: superblock.id,
+        label: superblock.label,
+        compression: engine.settings.compression,
+        height: root.as_ref().map_or(0, |root| root.node.height as u64),
+        nodes: census.len() as u64,
+        leaves: census.leaves() as u64,
+        runs: census.runs() as u64,
+        max_layers: root.as_ref().map_or(0, |root| root.node.summary.path_layers as u64),
+        leaf_bytes: superblock.shape.leaf_bytes,
+        fanout: superblock.shape.fanout as u64,
+        reclaiming_bytes: engine.allocator.leased_bytes().saturating_sub(needed_bytes),
+        failure: engine.health.failure().cloned(),
     }
+}
 
-    pub(crate) fn stats(&self) -> Stats {
-        let (reader, traffic) = (&self.context.reader, &self.disk().traffic);
-        Stats {
-            cache_hits: reader.hits.load(Relaxed),
-            cache_misses: reader.misses.load(Relaxed),
-            cache_bytes: reader.cached_bytes(),
-            reads: traffic.reads.load(Relaxed),
-            read_bytes: traffic.read_bytes.load(Relaxed),
-            writes: traffic.writes.load(Relaxed),
-            written_bytes: traffic.written_bytes.load(Relaxed),
-            flushes: traffic.flushes.load(Relaxed),
-            accepted_bytes: self.accepted_bytes.load(Relaxed),
-            merges: self.merges.load(Relaxed),
-            backlog_bytes: self.tree().summary().backlog_bytes.saturating_add(self.unsealed_bytes.load(Relaxed)),
-        }
+pub(crate) fn stats(engine: &Engine) -> Stats {
+    let (reader, traffic) = (&engine.context.reader, &engine.context.reader.disk.traffic);
+    Stats {
+        cache_hits: reader.hits.load(Relaxed),
+        cache_misses: reader.misses.load(Relaxed),
+        cache_bytes: reader.cached_bytes(),
+        reads: traffic.reads.load(Relaxed),
+        read_bytes: traffic.read_bytes.load(Relaxed),
+        writes: traffic.writes.load(Relaxed),
+        written_bytes: traffic.written_bytes.load(Relaxed),
+        flushes: traffic.flushes.load(Relaxed),
+        accepted_bytes: engine.pacer.accepted_bytes(),
+        merges: engine.maintainer.merges(),
+        backlog_bytes: engine.versions.tree().summary().backlog_bytes.saturating_add(engine.backlog.bytes()),
     }
+}
 
-    /// The device bytes that only keys with these prefixes can see.
-    pub(crate) fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
-        if self.ensure_writable().is_ok() {
-            self.seal_all()?;
-        }
-        let all = self.visible_tree();
-        let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix)).collect());
-        let reshaper = Reshaper::blind(self.shape);
-        let erase = (!hidden.is_empty()).then_some(Layer::Erase(hidden));
-        let rest = reshaper.settle(reshaper.cover(erase.into_iter().collect(), all.clone()));
-        let bytes = |root: &Option<Edge>| Census::of(root).visible_device_bytes(&self.context.reader);
-        Ok(bytes(&all).saturating_sub(bytes(&rest)))
+/// The device bytes that only keys with these prefixes can see.
+pub(crate) fn exclusive_bytes(engine: &Engine, prefixes: &[&[u8]]) -> Result<u64> {
+    if engine.health.ensure_writable().is_ok() {
+        engine.sealer.seal_all()?;
     }
+    let (all, reader) = (visible_tree(engine), &engine.context.reader);
+    let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix)).collect());
+    if hidden.is_empty() {
+        return Ok(0);
+    }
+    let reshaper = Reshaper::blind(engine.settings.shape);
+    let rest = reshaper.settle(reshaper.cover(vec![Layer::Erase(hidden)], all.clone()));
+    let mut census = Census::of(all.as_ref());
+    let all_bytes = census.visible_device_bytes(reader);
+    census.follow(rest.as_ref(), |_| {});
+    Ok(all_bytes.saturating_sub(census.visible_device_bytes(reader)))
+}
 
-    /// The tree as it will be when every range message has arrived.
-    fn visible_tree(&self) -> Option<Edge> {
-        self.view().subgraph(&Range::prefix(&[]), self.shape)
-    }
+/// The tree as it will be when every range message has arrived.
+fn visible_tree(engine: &Engine) -> Option<Edge> {
+    engine.versions.view().subgraph(&Range::prefix(&[]))
 }

@@ -21,17 +21,18 @@
 //!
 //! Later releases keep all that is documented here. Hidden items serve this project's own tests, and may change.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod batch;
-mod bell;
-mod codec;
+#[doc(hidden)]
+pub mod codec;
 mod device;
 mod durable;
 mod engine;
 mod error;
 mod figures;
 mod indexed;
+mod memtable;
 mod message;
 mod options;
 mod pool;
@@ -40,15 +41,15 @@ mod read;
 mod run;
 mod space;
 mod store;
-mod table;
 mod tree;
+mod wakeup;
 
 pub use batch::{Batch, MAX_BATCH_BYTES, MAX_BATCH_CLONES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use bytes::Bytes;
-#[doc(hidden)]
-pub use device::sim;
 pub use device::{Access, Device, FileDevice};
 pub use durable::identity::Identity;
+#[doc(hidden)]
+pub use engine::Prepared;
 pub use engine::Report;
 pub use error::{Damage, Error, Result};
 pub use figures::{Info, Space, Stats};
@@ -56,4 +57,13 @@ pub use indexed::{Change, Index, IndexedTable, Row, Rows};
 pub use message::Merge;
 pub use options::{Compression, MAX_LABEL_BYTES, Options};
 pub use read::{Diff, Difference, Scan, View};
+#[doc(hidden)]
+pub use space::Need;
 pub use store::Store;
+
+/// Devices for tests.
+#[doc(hidden)]
+pub mod sim {
+    pub use crate::device::gated::Gate;
+    pub use crate::device::sim::*;
+}

@@ -38,13 +38,14 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub(crate) const MAX_BLOCK_BYTES: usize = 1 << 20;
+    pub(crate) const MAX_LEAF_BYTES: u64 = 64 << 20;
 
     pub(crate) fn validate(self) -> Result<Self> {
         let limit = if !(4..=256).contains(&self.fanout) {
             "the fan-out must be from 4 to 256"
         } else if !(64..=Self::MAX_BLOCK_BYTES).contains(&self.block_bytes) {
             "a block must be from 64 bytes to 1 MiB"
-        } else if !(4 * self.block_bytes as u64..=64 << 20).contains(&self.leaf_bytes) {
+        } else if !(4 * self.block_bytes as u64..=Self::MAX_LEAF_BYTES).contains(&self.leaf_bytes) {
             "a leaf must be from four blocks to 64 MiB"
         } else {
             return Ok(self);
@@ -82,6 +83,7 @@ pub struct Options {
     pub(crate) overwrite: bool,
     pub(crate) label: String,
     pub(crate) shape: Shape,
+    pub(crate) has_leaf_bytes: bool,
 }
 
 impl Default for Options {
@@ -99,6 +101,7 @@ impl Default for Options {
             overwrite: false,
             label: String::new(),
             shape: Shape { leaf_bytes: 4 << 20, fanout: 16, block_bytes: 16 << 10 },
+            has_leaf_bytes: false,
         }
     }
 }
@@ -143,8 +146,8 @@ impl Options {
         self
     }
 
-    /// How much is written to memory before it goes to the tree; eight leaves by default. Up to three such tables
-    /// exist at once.
+    /// How much is written to memory before it goes to the tree; by default an eighth of the cache, and from one
+    /// to eight leaves. Up to three such memtables exist at once.
     pub fn table_bytes(mut self, bytes: usize) -> Self {
         self.table_bytes = Some(bytes);
         self
@@ -182,9 +185,10 @@ impl Options {
         self
     }
 
-    /// At creation: the size of a leaf and of an interior node's buffer; 4 MiB by default.
+    /// At creation: the size of a leaf and of an interior node's buffer. By default it is 4 MiB, and more for a store
+    /// of over 2.5 TiB.
     pub fn leaf_bytes(mut self, bytes: usize) -> Self {
-        self.shape.leaf_bytes = bytes as u64;
+        (self.shape.leaf_bytes, self.has_leaf_bytes) = (bytes as u64, true);
         self
     }
 

@@ -196,6 +196,24 @@ pub(crate) fn union(mut ranges: Vec<Range>) -> Vec<Range> {
     ranges
 }
 
+/// How a key where a slice lies becomes a key of its run: `strip` bytes go from its front, and `prefix` comes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Translation {
+    pub strip: usize,
+    pub prefix: Vec<u8>,
+}
+
+impl Translation {
+    pub(crate) fn to_run(&self, range: RangeRef<'_>) -> Range {
+        range.rebased(self.strip, &self.prefix)
+    }
+
+    /// The translation for keys that have `depth` more bytes in front.
+    pub(crate) fn deeper(&self, depth: usize) -> Self {
+        Self { strip: self.strip + depth, prefix: self.prefix.clone() }
+    }
+}
+
 /// The way that a scan runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {

@@ -1,5 +1,6 @@
 //! The handle that callers hold.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,12 +9,15 @@ use parking_lot::Mutex;
 
 use crate::batch::Batch;
 use crate::device::{Access, Device, FileDevice};
-use crate::engine::{Effort, Engine, Report, Workers};
+use crate::engine::{self, Effort, Engine, Prepared, Report, Writer};
 use crate::error::{Error, Result};
-use crate::figures::{Info, Space, Stats};
-use crate::indexed::OpenTables;
+use crate::figures::{self, Info, Space, Stats};
 use crate::options::Options;
-use crate::read::{Lookup, View};
+use crate::read::View;
+use crate::space::Need;
+
+/// The prefixes that a handle above the store has for itself.
+pub(crate) type Claims = Arc<Mutex<HashSet<Vec<u8>>>>;
 
 /// Ordered keys and values on one device.
 ///
@@ -23,9 +27,8 @@ use crate::read::{Lookup, View};
 /// After a failed write or flush of the device, every call that changes something gives [`Error::ReadOnly`]. Dropping
 /// the store closes it; call [`close`](Self::close) to see the outcome.
 pub struct Store {
-    pub(crate) engine: Arc<Engine>,
-    pub(crate) open_tables: OpenTables,
-    workers: Mutex<Workers>,
+    engine: Engine,
+    claims: Claims,
 }
 
 impl Store {
@@ -56,18 +59,37 @@ impl Store {
 
     /// [`create`](Self::create) on any device.
     pub fn create_on(device: impl Device, options: Options) -> Result<Self> {
-        Self::start(Engine::create(device, options)?)
+        Self::start(engine::create(device, options)?)
     }
 
     /// [`open`](Self::open) on any device.
     pub fn open_on(device: impl Device, options: Options) -> Result<Self> {
-        Self::start(Engine::open(device, options)?)
+        Self::start(engine::open(device, options)?)
     }
 
     fn start(engine: Engine) -> Result<Self> {
-        let store = Self { engine: Arc::new(engine), open_tables: OpenTables::default(), workers: Mutex::default() };
-        store.workers.lock().start(&store.engine)?;
+        let store = Self { engine, claims: Claims::default() };
+        if store.has_threads() && store.is_writable() {
+            store.engine.scheduler.start()?;
+        }
         Ok(store)
+    }
+
+    /// What a handle that outlives a borrow of the store needs.
+    pub(crate) fn share(&self) -> (Arc<Writer>, Claims) {
+        (self.engine.writer.clone(), self.claims.clone())
+    }
+
+    /// Whether background work is done without calls of [`step`](Self::step).
+    #[doc(hidden)]
+    pub fn has_threads(&self) -> bool {
+        self.engine.settings.has_threads
+    }
+
+    /// Whether the store takes writes.
+    #[doc(hidden)]
+    pub fn is_writable(&self) -> bool {
+        self.engine.health.ensure_writable().is_ok()
     }
 
     /// Applies a batch. It is visible at once, and durable within a second or at the next [`sync`](Self::sync).
@@ -79,7 +101,46 @@ impl Store {
     /// [`Error::Full`], [`Error::ReadOnly`], [`Error::MissingMerge`], or [`Error::Invalid`] past a limit. None of
     /// the batch is applied then.
     pub fn write(&self, batch: Batch) -> Result<()> {
-        self.engine.write(batch)
+        self.engine.writer.write(batch)
+    }
+
+    /// Does all the waiting that [`write`](Self::write) would, and leaves the rest to [`Prepared::apply`].
+    #[doc(hidden)]
+    pub fn prepare(&self, batch: Batch) -> Result<Prepared<'_>> {
+        self.engine.writer.prepare(batch)
+    }
+
+    /// Seals what the clones of `batch` would need sealed, and holds up no writer meanwhile.
+    #[doc(hidden)]
+    pub fn seal_sources(&self, batch: &Batch) -> Result<()> {
+        self.engine.writer.seal_sources(batch).map(drop)
+    }
+
+    /// Keeps space for batches that [`draw`](Batch::draw) on it, until the store is closed.
+    ///
+    /// # Errors
+    /// [`Error::Full`], unless the caller says that it is `owed` the space, free or not.
+    #[doc(hidden)]
+    pub fn set_aside(&self, bytes: u64, owed: bool) -> Result<()> {
+        self.engine.health.ensure_writable()?;
+        let promise = self.engine.admission.make_room(bytes, Need::Ordinary);
+        if promise.is_ok() || owed {
+            self.engine.allocator.set_aside(bytes);
+            return Ok(());
+        }
+        promise.map(drop)
+    }
+
+    /// Frees space that was set aside and will not be drawn.
+    #[doc(hidden)]
+    pub fn stop_setting_aside(&self, bytes: u64) {
+        self.engine.allocator.stop_setting_aside(bytes);
+    }
+
+    /// How much more space the store needs for ordinary writes to have `bytes`.
+    #[doc(hidden)]
+    pub fn shortfall_bytes(&self, bytes: u64) -> u64 {
+        bytes.saturating_add_signed(-self.engine.allocator.balance().1)
     }
 
     /// Sets a key's value. This is [`write`](Self::write) of a batch with one change.
@@ -136,7 +197,7 @@ impl Store {
         &self,
         entries: impl IntoIterator<Item = Result<(K, V)>>,
     ) -> Result<u64> {
-        self.engine.load(entries)
+        engine::load(&self.engine, entries)
     }
 
     /// Makes every earlier write durable. For small writes that is one write and one flush of the device, shared
@@ -145,7 +206,7 @@ impl Store {
     /// # Errors
     /// [`Error::ReadOnly`] if the device has failed. Writes since the last sync may then be lost.
     pub fn sync(&self) -> Result<()> {
-        self.engine.sync()
+        self.engine.committer.sync()
     }
 
     /// The value of a key.
@@ -153,28 +214,25 @@ impl Store {
     /// # Errors
     /// [`Error::Damaged`] if something that may hold the key cannot be read.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        let state = self.engine.sorted_state();
-        let (lookup, version) = (Lookup::start(key.as_ref(), &state.active), state.version.clone());
-        drop(state);
-        lookup.finish(&version)
+        self.engine.versions.get(key.as_ref())
     }
 
     /// The store as it is now, for scans and for reads that must agree with each other.
     pub fn view(&self) -> View {
-        self.engine.view()
+        self.engine.versions.view()
     }
 
     /// Makes everything durable, and waits until the space of what was removed or overwritten is free.
     pub fn reclaim(&self) -> Result<()> {
-        self.engine.seal_all()?;
-        self.engine.reclaim(Effort::Thorough, || false)?;
+        self.engine.sealer.seal_all()?;
+        self.engine.admission.reclaim(Effort::Thorough, || false)?;
         self.engine.allocator.give_back();
         self.engine.allocator.discard_bare()
     }
 
     /// Does one piece of background work on this thread, and returns false if there was none.
     pub fn step(&self) -> Result<bool> {
-        self.engine.step()
+        self.engine.scheduler.step()
     }
 
     /// Raises the most that the store may take. It works on a full store.
@@ -182,7 +240,7 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`] if that is less than now, or more than a block device has.
     pub fn grow(&self, size_bytes: u64) -> Result<()> {
-        self.engine.grow(size_bytes)
+        self.engine.committer.grow(size_bytes).map(|()| self.engine.scheduler.reconsider())
     }
 
     /// Changes the [label](Options::label), durably. The empty one stands for none. It works on a full store.
@@ -190,23 +248,29 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`] if it is too long or has a control character.
     pub fn set_label(&self, label: &str) -> Result<()> {
-        self.engine.set_label(label)
+        self.engine.committer.set_label(label)
     }
 
     /// About how much space deleting the keys under all these prefixes would free. What other keys share with them
     /// does not count.
     pub fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
-        self.engine.exclusive_bytes(prefixes)
+        figures::exclusive_bytes(&self.engine, prefixes)
     }
 
     /// Reads everything from the device, and checks every checksum and structure. It changes nothing.
     pub fn check(&self) -> Result<Report> {
-        self.engine.check(false)
+        self.check_while(false, &|| true)
     }
 
     /// Like [`check`](Self::check), and rewrites what parity or a second copy can put right.
     pub fn scrub(&self) -> Result<Report> {
-        self.engine.check(true)
+        self.check_while(true, &|| true)
+    }
+
+    /// A check, or with `mend` a scrub, that ends with [`Error::Cancelled`] once `go_on` says no.
+    #[doc(hidden)]
+    pub fn check_while(&self, mend: bool, go_on: &dyn Fn() -> bool) -> Result<Report> {
+        engine::check(&self.engine, mend, go_on)
     }
 
     /// Empties the cache, so that the next reads go to the device.
@@ -216,23 +280,23 @@ impl Store {
 
     /// How full the store is. This is cheap.
     pub fn space(&self) -> Space {
-        self.engine.space()
+        figures::space(&self.engine)
     }
 
     /// What the store is. This walks the skeleton.
     pub fn info(&self) -> Info {
-        self.engine.info()
+        figures::info(&self.engine)
     }
 
     /// What the store has done. This is cheap.
     pub fn stats(&self) -> Stats {
-        self.engine.stats()
+        figures::stats(&self.engine)
     }
 
     /// Makes everything durable and stops the threads. Reads go on working, and writes are refused. The device is
     /// released when the store and its views have been dropped.
     pub fn close(&self) -> Result<()> {
-        let closed = self.engine.close(|| self.workers.lock().stop(&self.engine));
+        let closed = engine::close(&self.engine);
         self.engine.context.reader.ahead.pool.stop();
         closed
     }

@@ -13,7 +13,7 @@ use super::SECTOR_BYTES;
 const LARGE_BYTES: usize = 256 << 10;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const HUGE_BYTES_MIN: usize = HUGE_PAGE_BYTES / 2;
-/// Little more than half of it is ever touched.
+/// Enough for the buffers of a seal and a few merges. Little more than half of it is ever touched.
 const SPARE_BYTES_MAX: usize = 40 << 20;
 
 /// Growable bytes that start at a multiple of the sector size.
@@ -31,10 +31,16 @@ enum Memory {
 
 /// The memory of large buffers, kept for the next ones. Fresh memory would have to be faulted in and zeroed, which
 /// costs more than filling it. It is mapped, because allocators hoard what many threads have freed.
-#[derive(Default)]
-pub(crate) struct Spares(Mutex<VecDeque<MmapMut>>);
+pub(crate) struct Spares {
+    kept: Mutex<VecDeque<MmapMut>>,
+    limit_bytes: usize,
+}
 
 impl Spares {
+    pub(super) fn beside_cache(cache_bytes: u64) -> Self {
+        Self { kept: Mutex::default(), limit_bytes: (cache_bytes / 6).min(SPARE_BYTES_MAX as u64) as usize }
+    }
+
     /// A buffer of `len` bytes, which may hold anything.
     pub(crate) fn buffer(self: &Arc<Self>, len: usize) -> Buffer {
         match (len >= LARGE_BYTES).then(|| self.take(len)).flatten() {
@@ -49,7 +55,7 @@ impl Spares {
             ..=HUGE_BYTES_MIN => len.next_power_of_two(),
             _ => (len + HUGE_PAGE_BYTES - HUGE_BYTES_MIN).next_multiple_of(HUGE_PAGE_BYTES).max(2 * HUGE_PAGE_BYTES),
         };
-        let mut spares = self.0.lock();
+        let mut spares = self.kept.lock();
         let fitting = spares.iter().rposition(|memory| memory.len() == mapped_bytes);
         let spare = fitting.and_then(|at| spares.remove(at));
         drop(spares);
@@ -62,9 +68,9 @@ impl Spares {
     }
 
     fn keep(&self, memory: MmapMut) {
-        let (mut spares, mut surplus) = (self.0.lock(), Vec::new());
+        let (mut spares, mut surplus) = (self.kept.lock(), Vec::new());
         spares.push_back(memory);
-        while spares.iter().map(|memory| memory.len()).sum::<usize>() > SPARE_BYTES_MAX {
+        while spares.iter().map(|memory| memory.len()).sum::<usize>() > self.limit_bytes {
             surplus.extend(spares.pop_front());
         }
         drop(spares);

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::{Buffer, Device, SECTOR, SECTOR_BYTES, Spares, in_mib};
 use crate::codec::{Decoder, Encode};
@@ -61,6 +62,8 @@ pub(crate) struct Disk {
     pub device: Box<dyn Device>,
     pub traffic: Traffic,
     pub spares: Arc<Spares>,
+    /// Held during a flush. It says whether one has failed.
+    flushing: Mutex<bool>,
 }
 
 /// For `len` bytes at `at` in what `extents` hold end to end: each part's device offset, and its place in those bytes.
@@ -75,8 +78,9 @@ fn parts(extents: &[Extent], at: usize, len: usize) -> impl Iterator<Item = (u64
 }
 
 impl Disk {
-    pub(crate) fn new(device: impl Device) -> Self {
-        Self { device: Box::new(device), traffic: Traffic::default(), spares: Arc::default() }
+    pub(crate) fn new(device: impl Device, cache_bytes: u64) -> Self {
+        let spares = Arc::new(Spares::beside_cache(cache_bytes));
+        Self { device: Box::new(device), traffic: Traffic::default(), spares, flushing: Mutex::new(false) }
     }
 
     /// The largest store that the device can hold.
@@ -143,8 +147,13 @@ impl Disk {
         Ok(())
     }
 
+    /// A device reports a lost write once, to whichever flush comes first. So after one has failed, all do.
     pub(crate) fn flush(&self) -> io::Result<()> {
+        let mut has_failed = self.flushing.lock();
+        if *has_failed {
+            return Err(io::Error::other("an earlier flush failed"));
+        }
         self.traffic.flushes.fetch_add(1, Relaxed);
-        self.device.flush()
+        self.device.flush().inspect_err(|_| *has_failed = true)
     }
 }

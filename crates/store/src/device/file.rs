@@ -7,8 +7,9 @@ use std::path::Path;
 
 use rustix::fs::{self, FallocateFlags, FlockOperation, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
+use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 
-use super::Device;
+use super::{Buffer, Device, SECTOR_BYTES};
 use crate::error::{Error, Result};
 
 /// What [`FileDevice::open`] may do.
@@ -61,10 +62,25 @@ impl FileDevice {
             let directory = std::fs::canonicalize(path)?.parent().map(File::open);
             directory.and_then(io::Result::ok).map_or(Ok(()), |directory| directory.sync_all())?;
         }
-        // A host without direct I/O refuses the flag, and is used through its cache.
-        let _ = fs::fcntl_setfl(&file, OFlags::DIRECT);
+        if !takes_direct_io(&file) {
+            fs::fcntl_setfl(&file, OFlags::empty()).map_err(refusal)?;
+        }
         Ok(Self { file, is_block_device })
     }
+}
+
+/// A host without direct I/O refuses the flag, or, as overlayfs does, the first request. It is used through its cache.
+fn takes_direct_io(file: &File) -> bool {
+    fs::fcntl_setfl(file, OFlags::DIRECT).is_ok()
+        && rustix::io::pread(file, &mut Buffer::zeroed(SECTOR_BYTES)[..], 0) != Err(Errno::INVAL)
+}
+
+/// Unlike a punched hole, this does not ask the device for zeros, which most cannot promise.
+#[expect(unsafe_code, reason = "no safe call has this request")]
+fn discard_blocks(device: &File, offset: u64, len: u64) -> io::Result<()> {
+    const BLKDISCARD: Opcode = opcode::none(0x12, 119);
+    // SAFETY: this request reads two 64-bit numbers through its argument, and writes no memory.
+    Ok(unsafe { ioctl(device, Setter::<BLKDISCARD, [u64; 2]>::new([offset, len])) }?)
 }
 
 fn lock(file: &File, operation: FlockOperation, is_block_device: bool) -> Result<()> {
@@ -110,7 +126,11 @@ impl Device for FileDevice {
     }
 
     fn host_free_bytes(&self) -> Option<u64> {
-        let free = |host: fs::StatVfs| host.f_bavail.saturating_mul(host.f_frsize);
+        let free = |host: fs::StatVfs| match host.f_blocks {
+            // A host with no limit, such as ramfs, reports no blocks at all. It has what memory there is.
+            0 => rustix::system::sysinfo().freeram as u64 * u64::from(rustix::system::sysinfo().mem_unit),
+            _ => host.f_bavail.saturating_mul(host.f_frsize),
+        };
         (!self.is_block_device).then(|| fs::fstatvfs(&self.file).map_or(0, free))
     }
 
@@ -128,6 +148,9 @@ impl Device for FileDevice {
     }
 
     fn discard(&self, offset: u64, len: u64) -> io::Result<()> {
+        if self.is_block_device {
+            return discard_blocks(&self.file, offset, len);
+        }
         Ok(fs::fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len)?)
     }
 }

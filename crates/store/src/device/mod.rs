@@ -3,7 +3,8 @@
 mod buffer;
 mod disk;
 mod file;
-pub mod sim;
+pub(crate) mod gated;
+pub(crate) mod sim;
 
 use std::io;
 

@@ -32,7 +32,7 @@ impl Identity {
         // Opening a FIFO or a drive with no medium would otherwise wait.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = rustix::fs::open(path.as_ref(), flags, Mode::empty()).map_err(io::Error::from)?;
-        let (superblock, _) = Superblock::read(&Disk::new(Unlocked(file.into())), false)?;
+        let (superblock, _) = Superblock::read(&Disk::new(Unlocked(file.into()), 0), false)?;
         Ok(Self { id: superblock.id, label: superblock.label })
     }
 }

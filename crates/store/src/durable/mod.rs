@@ -1,8 +1,8 @@
-//! What makes a store survive: the superblock, the journal of the skeleton, and the log of recent batches.
+//! What makes a store survive: the superblock, the manifest of the skeleton, and the log of recent batches.
 
 pub(crate) mod identity;
-pub(crate) mod journal;
 pub(crate) mod log;
+pub(crate) mod manifest;
 pub(crate) mod place;
 pub(crate) mod skeleton;
 pub(crate) mod superblock;

@@ -1,4 +1,4 @@
-//! Where the journal lies.
+//! Where the manifest lies.
 //!
 //! The superblock lists the extents of both copies. When free space is in so many pieces that they do not fit, it
 //! links to a map instead: a chain of pages, each a sector that is kept in two places.
@@ -15,9 +15,9 @@ const LIST_BYTES: usize = SECTOR_BYTES - 512;
 /// How many extents of each copy always fit, at two numbers of up to seven bytes for each.
 pub(super) const PAGE_EXTENTS: usize = LIST_BYTES / (2 * 14);
 
-/// What the superblock knows of the journal.
+/// What the superblock knows of the manifest.
 #[derive(Clone, Default)]
-pub(crate) struct JournalPlace {
+pub(crate) struct ManifestPlace {
     /// If there is a map, these are empty until it has been read.
     pub(super) copies: [Vec<Extent>; 2],
     pub(super) map: Option<Link>,
@@ -45,7 +45,7 @@ impl Link {
             [first, second] if first.len == SECTOR && second.len == SECTOR => {
                 Ok(Some(Self { sectors: [first, second], checksum: input.fixed()? }))
             }
-            _ => Err(Error::damaged("a link of the journal's map is malformed")),
+            _ => Err(Error::damaged("a link of the manifest's map is malformed")),
         }
     }
 
@@ -70,7 +70,7 @@ impl Map {
     }
 }
 
-impl JournalPlace {
+impl ManifestPlace {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         for copy in &self.copies {
             Extent::encode_list(if self.map.is_some() { &[] } else { copy }, out);
@@ -104,15 +104,15 @@ impl JournalPlace {
             map.leases.push(allocator.claim(link.sectors.to_vec())?);
             map.links.push(link);
             let page = link.read(disk).flatten().next();
-            let page = page.ok_or_else(|| Error::damaged("both copies of the journal's map are damaged"))?;
+            let page = page.ok_or_else(|| Error::damaged("both copies of the manifest's map are damaged"))?;
             let input = &mut Decoder(&page);
             for copy in &mut self.copies {
                 copy.extend(Extent::decode_list(input)?);
             }
             next = Link::decode(input)?;
         }
-        ensure(self.capacity_bytes() == Extent::total(&self.copies[1]), "the copies of the journal differ in size")?;
-        ensure(self.used_bytes as u64 <= self.capacity_bytes(), "the journal overruns its extents")?;
+        ensure(self.capacity_bytes() == Extent::total(&self.copies[1]), "the copies of the manifest differ in size")?;
+        ensure(self.used_bytes as u64 <= self.capacity_bytes(), "the manifest overruns its extents")?;
         Ok(map)
     }
 

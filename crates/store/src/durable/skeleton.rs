@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::codec::{Decoder, Encode};
 use crate::error::{Error, Result, ensure};
 use crate::options::Shape;
-use crate::range::Range;
+use crate::range::{Range, Translation};
 use crate::run::{Run, Size};
-use crate::tree::{Draft, Edge, Knowledge, Layer, Node, Slice, Translation, Tree};
+use crate::tree::{Draft, Edge, Layer, Node, Slice, SliceState, Tree};
 
 const RUN: u8 = 0;
 const NODE: u8 = 1;
@@ -27,10 +27,10 @@ const MAX_HEIGHT: usize = 512;
 /// The names of the merge functions that upserts have used, by id.
 pub(crate) type Declared = BTreeMap<u8, String>;
 
-/// How far the numbering of one journal has come.
+/// How far the numbering of one manifest has come.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Numbering {
-    /// Tells the marks that this journal leaves on runs and nodes from those of the journals before it.
+    /// Tells the marks that this manifest leaves on runs and nodes from those of the manifests before it.
     epoch: u64,
     runs: u64,
     pub nodes: u64,
@@ -70,7 +70,7 @@ impl Numbering {
             match layer {
                 Layer::Slice(slice) => {
                     // Damage is not stored. It may have passed, and otherwise it is found again.
-                    record.push(if slice.knowledge == Knowledge::Measured { MEASURED_SLICE } else { UNMEASURED_SLICE });
+                    record.push(if slice.state == SliceState::Measured { MEASURED_SLICE } else { UNMEASURED_SLICE });
                     record.varint(self.run_number(&slice.run, out));
                     slice.range.encode(record);
                     record.count(slice.translation.strip);
@@ -177,7 +177,7 @@ impl Loader {
                 range: Range::decode(input)?,
                 translation: Translation { strip: input.at_most(usize::MAX)?, prefix: input.string()?.to_vec() },
                 size: Size::decode(input)?,
-                knowledge: if code == MEASURED_SLICE { Knowledge::Measured } else { Knowledge::Unmeasured },
+                state: if code == MEASURED_SLICE { SliceState::Measured } else { SliceState::Unmeasured },
             }),
             ERASE => Layer::Erase(input.list(Range::decode)?),
             GOTO => Layer::Goto(self.edge(input)?),

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::journal::Journal;
-use super::place::JournalPlace;
+use super::manifest::Manifest;
+use super::place::ManifestPlace;
 use crate::codec::{Decoder, Encode, checksum};
 use crate::device::{Buffer, Disk, Extent, SECTOR, SECTOR_BYTES};
 use crate::error::{Error, Result, ensure};
@@ -44,7 +44,7 @@ pub(crate) struct Superblock {
     /// Whether the store was closed, so that the log has nothing.
     pub is_clean: bool,
     pub next_origin: u64,
-    pub journal: JournalPlace,
+    pub manifest: ManifestPlace,
 }
 
 /// What must be put right in the slots before a store is written.
@@ -64,7 +64,7 @@ impl Superblock {
         Extent { offset: AREA_BYTES, len: self.log_bytes }
     }
 
-    /// The area that is kept for the journal.
+    /// The area that is kept for the manifest.
     pub(crate) fn home_extent(&self) -> Extent {
         Extent { offset: self.log_extent().end(), len: self.log_bytes / 2 }
     }
@@ -86,7 +86,7 @@ impl Superblock {
             out.varint(number);
         }
         out.push(self.is_clean.into());
-        self.journal.encode(&mut out);
+        self.manifest.encode(&mut out);
         out.string(self.label.as_bytes());
         assert!(out.len() <= SECTOR_BYTES, "a superblock overruns its sector");
         let mut sector = Buffer::padded(&out);
@@ -126,7 +126,7 @@ impl Superblock {
             log_start: number()?,
             next_origin: number()?,
             is_clean: input.at_most(1)? == 1,
-            journal: JournalPlace::decode(&mut input)?,
+            manifest: ManifestPlace::decode(&mut input)?,
             // Version 1 ends before this, with zeros if there is room for any.
             label: if input.is_empty() { String::new() } else { decode_label(input.string()?)? },
         };
@@ -190,14 +190,14 @@ impl Superblock {
     pub(crate) fn secure(
         &mut self,
         repairs: Repairs,
-        journal: &mut Journal,
+        manifest: &mut Manifest,
         disk: &Disk,
         allocator: &Arc<Allocator>,
     ) -> Result<()> {
         // What was read may have come from the device's cache, and everything from here on builds on it.
         disk.flush()?;
-        journal.make_nameable(disk, allocator)?;
-        self.journal = journal.place.clone();
+        manifest.make_nameable(disk, allocator)?;
+        self.manifest = manifest.place.clone();
         // It must be in both places before the other slot is put at risk.
         if let Some(copy_offset) = repairs.bad_copy {
             self.write_copy(disk, copy_offset)?;

@@ -1,98 +1,94 @@
-//! Applying a batch to the active table. Writes and the replay of the log both come here, and nothing is read.
+//! Applying a batch to a memtable. Writes and the replay of the log both come here, and nothing is read.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::State;
-use crate::batch::{Operation, operations};
+use crate::batch::{Batch, MAX_BATCH_BYTES, Operation, operations};
+use crate::durable::skeleton::Declared;
 use crate::error::{Error, Result};
+use crate::memtable::{ENTRY_OVERHEAD_BYTES, Entry, Memtable, RangeMessage};
 use crate::message::Kind;
-use crate::options::Shape;
-use crate::range::Range;
-use crate::table::{ENTRY_OVERHEAD_BYTES, Entry, RangeMessage, Table};
+use crate::read::{Version, View};
 use crate::tree::{Edge, Reshaper};
 
 /// Clones within one batch can double what it holds again and again.
-const MAX_GROWTH_BYTES: usize = crate::batch::MAX_BATCH_BYTES;
+const MAX_GROWTH_BYTES: u64 = MAX_BATCH_BYTES as u64;
 
-/// What a batch turned out to add, beyond its own bytes.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Growth {
-    pub bytes: u64,
-    /// That of the highest node that it cloned.
-    pub height: usize,
+/// A batch as a memtable keeps it.
+#[derive(Clone)]
+pub(super) struct Encoded {
+    pub bytes: Bytes,
+    /// What its restores bring back, in their order.
+    pub restored: Vec<Edge>,
 }
 
-impl State {
-    /// Applies a batch, and asks `admit` whether it may stay.
-    ///
-    /// If not, or if a merge function or a bug stops it half way, the table is made again without it. So readers
-    /// see whole batches only.
-    pub(super) fn apply_whole<T>(
-        &mut self,
-        batch: Bytes,
-        shape: Shape,
-        admit: impl FnOnce(Growth) -> Result<T>,
-    ) -> Result<T> {
-        self.sort_pile();
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.apply(&batch, shape).and_then(admit)));
-        if let Ok(Ok(_)) = outcome {
-            self.intake.batches.push(batch);
-            self.sequence += 1;
-        } else {
-            self.active = Table::default();
-            for batch in self.intake.batches.clone() {
-                self.apply(&batch, shape).expect("a batch that was applied before fails now");
-            }
-        }
-        outcome.unwrap_or_else(|panic| resume_unwind(panic))
-    }
+/// What a batch turned out to do.
+#[derive(Default)]
+pub(super) struct Effects {
+    /// What it added beyond its own bytes.
+    pub grown_bytes: u64,
+    /// That of the highest node that it cloned.
+    pub height: usize,
+    pub has_removals: bool,
+    pub declared: Declared,
+}
 
-    fn apply(&mut self, batch: &Bytes, shape: Shape) -> Result<Growth> {
-        let (mut grown, mut height) = (0, 0);
-        for operation in operations(batch) {
-            match operation? {
-                Operation::Message { kind, record, key_len } => {
-                    self.intake.has_removals |= kind == Kind::Delete;
-                    let entry = Entry::new(batch.slice_ref(record), key_len, kind);
-                    grown += self.active.insert(entry, &self.version.context.functions)?;
+/// `memtable` lies over `version`. After an error it holds a part of the batch.
+pub(super) fn apply(batch: &Encoded, memtable: &mut Memtable, version: &Arc<Version>) -> Result<Effects> {
+    let (functions, reshaper) = (&version.context.functions, Reshaper::blind(version.context.shape));
+    let (mut effects, mut restored) = (Effects::default(), batch.restored.iter());
+    for operation in operations(&batch.bytes) {
+        let operation = operation?;
+        effects.has_removals |=
+            !matches!(operation, Operation::Message { kind: Kind::Put | Kind::Upsert, .. } | Operation::Declare { .. });
+        match operation {
+            Operation::Message { kind, record, key_len } => {
+                let entry = Entry::new(batch.bytes.slice_ref(record), key_len, kind);
+                effects.grown_bytes += memtable.insert(entry, functions)? as u64;
+            }
+            Operation::Erase(range) => memtable.replace_range(RangeMessage { range, target: None }, reshaper),
+            Operation::Restore => {
+                let target = restored.next().ok_or_else(|| Error::damaged("the log holds a restore"))?.clone();
+                memtable.replace_range(RangeMessage { range: target.range.clone(), target: Some(target) }, reshaper);
+            }
+            Operation::Clone { from, to, source, rename } => {
+                let view = View { active: memtable.clone(), version: version.clone() };
+                let target = view.subgraph(&source).map(|edge| edge.rebased(from.len(), to));
+                let points = view.points_in(&source)?.points;
+                drop(view);
+                effects.height = effects.height.max(target.as_ref().map_or(0, |target| target.node.height));
+                let range = source.as_ref().rebased(from.len(), to);
+                if rename {
+                    memtable.replace_range(RangeMessage { range: source, target: None }, reshaper);
                 }
-                Operation::Erase(range) => self.replace_range(range, None, shape),
-                Operation::Clone { from, to, source, rename } => {
-                    let view = self.view();
-                    let target = view.subgraph(&source, shape).map(|edge| edge.rebased(from.len(), to));
-                    let points = view.points_in(&source)?.points;
-                    drop(view);
-                    height = height.max(target.as_ref().map_or(0, |target| target.node.height));
-                    let destination = source.as_ref().rebased(from.len(), to);
-                    if rename {
-                        self.replace_range(source, None, shape);
+                memtable.replace_range(RangeMessage { range, target }, reshaper);
+                for entry in points.leaves().into_iter().flatten() {
+                    let record = Bytes::from([to, &entry.record[from.len()..]].concat());
+                    effects.grown_bytes += (record.len() + ENTRY_OVERHEAD_BYTES) as u64;
+                    if effects.grown_bytes > MAX_GROWTH_BYTES {
+                        return Err(Error::Invalid("a batch's clones copy more than 256 MiB of its own writes".into()));
                     }
-                    self.replace_range(destination, target, shape);
-                    points.leaves().into_iter().flatten().try_for_each(|entry| {
-                        let record = Bytes::from([to, &entry.record[from.len()..]].concat());
-                        grown += record.len() + ENTRY_OVERHEAD_BYTES;
-                        if grown > MAX_GROWTH_BYTES {
-                            return Err(Error::Invalid(
-                                "a batch's clones copy more than 256 MiB of its own writes".into(),
-                            ));
-                        }
-                        let entry = Entry::new(record, entry.key().len() - from.len() + to.len(), entry.kind);
-                        self.active.insert(entry, &self.version.context.functions).map(drop)
-                    })?;
-                }
-                Operation::Declare { id, name } => {
-                    self.version.context.functions.require(id, name)?;
-                    self.declared.insert(id, name.to_owned());
+                    let key_len = entry.key().len() - from.len() + to.len();
+                    memtable.insert(Entry::new(record, key_len, entry.kind), functions)?;
                 }
             }
+            Operation::Declare { id, name } => {
+                functions.require(id, name)?;
+                effects.declared.insert(id, name.to_owned());
+            }
         }
-        Ok(Growth { bytes: grown as u64, height })
     }
+    Ok(effects)
+}
 
-    fn replace_range(&mut self, range: Range, target: Option<Edge>, shape: Shape) {
-        self.intake.has_removals = true;
-        self.active.replace_range(RangeMessage { range, target }, Reshaper::blind(shape));
+impl View {
+    /// What this view would be after a batch. The store stays as it is, and may be read-only.
+    #[doc(hidden)]
+    pub fn with(mut self, batch: Batch) -> Result<View> {
+        batch.check_limits()?;
+        let encoded = Encoded { bytes: batch.encoded.into(), restored: batch.restored };
+        apply(&encoded, &mut self.active, &self.version)?;
+        Ok(self)
     }
 }

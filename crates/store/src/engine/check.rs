@@ -34,65 +34,55 @@ impl Report {
     }
 }
 
-impl Engine {
-    pub(crate) fn check(&self, mend: bool) -> Result<Report> {
-        if mend {
-            self.ensure_writable()?;
-        }
-        let view = self.view();
-        let tree = &view.version.tree;
-        let mut report = Report::default();
-        report.note(self.passed_over.clone().map_or(Ok(()), Err))?;
-        report.note(verify(tree, self.shape))?;
-
-        let targets: Vec<&Edge> = view.tables().flat_map(|table| table.targets()).collect();
-        let nodes = unique_nodes(tree.tops().chain(targets.iter().copied()), |_| true);
-        let slices = nodes.iter().flat_map(|node| &node.layers).chain(&tree.inbox).filter_map(Layer::slice);
-        // In the order of the device.
-        let runs: BTreeMap<_, _> = slices.map(|slice| (slice.run.extents[0].offset, &slice.run)).collect();
-        let mut search = Search::default();
-        for run in runs.into_values() {
-            let look = || audit(&self.context.reader, run, mend);
-            let found = if mend { self.guarded(look) } else { look() }?;
-            report.checked_bytes += run.device_bytes();
-            report.mendable += u64::from(found.mendable);
-            if !found.lost.is_empty() {
-                search.lost.insert(run.id, found.lost);
-            }
-        }
-        self.check_checkpoint(mend, &mut report)?;
-
-        if !search.lost.is_empty() {
-            self.context.reader.forget(|id| search.lost.contains_key(&id));
-            for node in nodes {
-                let leads_there = |edge: &Edge| search.affected.contains(&edge.node.address());
-                if node.slices().any(|slice| search.lost.contains_key(&slice.run.id)) || node.targets().any(leads_there)
-                {
-                    search.affected.insert(node.address());
-                }
-            }
-            search.visit(&[], &tree.inbox, tree.tops().chain(targets));
-            search.report(&view, &mut report)?;
-        }
-        Ok(report)
+/// `go_on` is asked before each run.
+pub(crate) fn check(engine: &Engine, mend: bool, go_on: &dyn Fn() -> bool) -> Result<Report> {
+    let (health, reader) = (&engine.health, &engine.context.reader);
+    if mend {
+        health.ensure_writable()?;
     }
+    let view = engine.versions.view();
+    let tree = &view.version.tree;
+    let mut report = Report::default();
+    report.note(engine.passed_over.clone().map_or(Ok(()), Err))?;
+    report.note(verify(tree, engine.settings.shape))?;
 
-    fn check_checkpoint(&self, mend: bool, report: &mut Report) -> Result<()> {
-        let committer = &mut *self.committer.lock();
-        if self.failure.get().is_some() {
-            return Ok(());
+    let targets: Vec<&Edge> = view.memtables().flat_map(|memtable| memtable.targets()).collect();
+    let nodes = unique_nodes(tree.tops().chain(targets.iter().copied()), |_| true);
+    let slices = nodes.iter().flat_map(|node| &node.layers).chain(&tree.inbox).filter_map(Layer::slice);
+    // In the order of the device.
+    let runs: BTreeMap<_, _> = slices.map(|slice| (slice.run.extents[0].offset, &slice.run)).collect();
+    let mut search = Search::default();
+    for run in runs.into_values() {
+        if !go_on() {
+            return Err(Error::Cancelled);
         }
-        // A crash can leave a superblock half written, and that is no damage.
-        let is_settled = self.is_writable || committer.superblock.is_clean;
-        report.mendable += u64::from(is_settled && committer.superblock.has_bad_copy(self.disk()));
-        // Both copies of the journal can be made again from memory.
-        report.mendable += committer.journal.bad_copies(self.disk());
+        let look = || audit(reader, run, mend);
+        let found = if mend { health.guard(look) } else { look() }?;
+        report.checked_bytes += run.device_bytes();
+        report.mendable += u64::from(found.mendable);
+        if !found.lost.is_empty() {
+            search.lost.insert(run.id, found.lost);
+        }
+    }
+    if health.failure().is_none() {
+        report.mendable += engine.committer.bad_copies();
         if mend && report.mendable > 0 {
-            committer.journal.retire();
-            self.guarded(|| self.write_checkpoint(committer).and_then(|()| self.write_superblock(committer)))?;
+            engine.committer.rewrite_copies()?;
         }
-        Ok(())
     }
+
+    if !search.lost.is_empty() {
+        reader.forget(|id| search.lost.contains_key(&id));
+        for node in nodes {
+            let leads_there = |edge: &Edge| search.affected.contains(&edge.node.id);
+            if node.slices().any(|slice| search.lost.contains_key(&slice.run.id)) || node.targets().any(leads_there) {
+                search.affected.insert(node.id);
+            }
+        }
+        search.visit(&[], &tree.inbox, tree.tops().chain(targets));
+        search.report(&view, &mut report)?;
+    }
+    Ok(report)
 }
 
 /// Finds the full keys of what is lost.
@@ -101,7 +91,7 @@ struct Search {
     /// By run id, in the run's own keys.
     lost: BTreeMap<u64, Vec<Range>>,
     /// The nodes that lead to those runs.
-    affected: HashSet<usize>,
+    affected: HashSet<u64>,
     places: Vec<Range>,
     visits: usize,
 }
@@ -115,7 +105,7 @@ impl Search {
             self.places.extend(lost.map(|range| slice.range_here(range).as_ref().rebased(0, prefix)));
         }
         for edge in edges {
-            if self.affected.contains(&edge.node.address()) && self.visits < MAX_PLACES {
+            if self.affected.contains(&edge.node.id) && self.visits < MAX_PLACES {
                 self.visits += 1;
                 self.visit(&[prefix, edge.prefix()].concat(), &edge.node.layers, edge.node.targets());
             }

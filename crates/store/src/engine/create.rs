@@ -1,40 +1,40 @@
 //! Making a store.
 
-use super::Engine;
-use super::open::Parts;
+use super::{Engine, Foundation};
 use crate::device::{Buffer, Device, Disk, Extent, SECTOR, SECTOR_BYTES};
-use crate::durable::journal::Journal;
-use crate::durable::place::JournalPlace;
+use crate::durable::manifest::Manifest;
+use crate::durable::place::ManifestPlace;
 use crate::durable::skeleton::Loader;
 use crate::durable::superblock::{AREA_BYTES, FORMAT_VERSION, Superblock};
 use crate::error::{Error, Result};
-use crate::options::{Options, validate_label};
+use crate::options::{Options, Shape, validate_label};
 use crate::space::Allocator;
 
-impl Engine {
-    pub(crate) fn create(device: impl Device, options: Options) -> Result<Self> {
-        if !options.writable() {
-            return Err(Error::Invalid("a store cannot be made read-only".into()));
-        }
-        let disk = Disk::new(device);
-        let superblock = first_superblock(&disk, &options)?;
-        erase(&disk, superblock.log_extent().end(), &options)?;
-        let shape = superblock.shape;
-        let mut engine =
-            Parts::new(disk, superblock, &options).assemble(Journal::new(shape), Loader::new(shape), options);
-        engine.state.get_mut().unlogged.resume_after(0);
-        let mut committer = engine.committer.lock();
-        engine.write_checkpoint(&mut committer)?;
-        engine.write_superblock(&mut committer)?;
-        drop(committer);
-        Ok(engine)
+/// A leaf takes about a kilobyte of memory, so a store of a known size gets leaves large enough to need no more than
+/// this many. They then stay under 1 GiB.
+const MAX_LEAVES: u64 = 5 << 17;
+
+pub(crate) fn create(device: impl Device, options: Options) -> Result<Engine> {
+    if !options.writable() {
+        return Err(Error::Invalid("a store cannot be made read-only".into()));
     }
+    let disk = Disk::new(device, options.cache_bytes);
+    let superblock = first_superblock(&disk, &options)?;
+    erase(&disk, superblock.log_extent().end(), &options)?;
+    let shape = superblock.shape;
+    let engine =
+        Foundation::new(disk, superblock, &options).assemble(Manifest::new(shape), Loader::new(shape), options);
+    engine.committer.format()?;
+    Ok(engine)
 }
 
 fn first_superblock(disk: &Disk, options: &Options) -> Result<Superblock> {
-    let shape = options.shape.validate()?;
     let size_bytes = options.size_bytes.unwrap_or(disk.most_bytes()?) / SECTOR * SECTOR;
     disk.check_size(size_bytes)?;
+    let mut shape = options.shape.validate()?;
+    if !options.has_leaf_bytes && size_bytes < Extent::LIMIT {
+        shape.leaf_bytes = (size_bytes / MAX_LEAVES).next_power_of_two().clamp(shape.leaf_bytes, Shape::MAX_LEAF_BYTES);
+    }
     let superblock = Superblock {
         version: FORMAT_VERSION,
         label: validate_label(&options.label)?,
@@ -49,7 +49,7 @@ fn first_superblock(disk: &Disk, options: &Options) -> Result<Superblock> {
         log_start: 0,
         is_clean: false,
         next_origin: 0,
-        journal: JournalPlace::default(),
+        manifest: ManifestPlace::default(),
     };
     let least_bytes = superblock.home_extent().end() + Allocator::rewrite_bytes(shape.leaf_bytes) * 35 / 8;
     if size_bytes < least_bytes {

@@ -1,194 +1,148 @@
-//! The running store: how batches become tables, tables runs, and runs a tidy tree that is durable.
+//! The running store: how batches become memtables, memtables runs, and runs a tidy tree that is durable.
 //!
-//! Each kind of background work is a method that does one step under a lock of its own. Threads call these, and so
-//! does whoever needs the result now, so a store without threads runs the same code. Locks are taken in the order of
-//! their fields in [`Engine`].
+//! Each part owns its state and its lock. It calls only the parts below it in this table, so that is also the order in
+//! which locks are taken.
 //!
-//! | Path | Modules, in order |
-//! |---|---|
-//! | a write | [`mod@write`], [`clones`], [`room`], then [`pile`] or [`apply`] |
-//! | into the tree | [`seal`] or [`load`], through [`emit`] |
-//! | to durability | [`unlogged`], [`commit`] |
-//! | upkeep | [`workers`] at a [`pace`]: [`maintain`] and [`tidy`], which [`merge`] and [`compact`] |
+//! | Part | Its job | Its lock guards |
+//! |---|---|---|
+//! | [`Scheduler`] | runs the parts below on threads | the threads |
+//! | [`Writer`] | orders batches and loads, and enters them | the order of writes |
+//! | [`Admission`](admission::Admission) | finds room for a write, reclaiming if it must | |
+//! | [`Committer`] | makes writes durable | the superblock and the manifest |
+//! | [`CommitLog`](commit_log::CommitLog) | appends small commits | the log |
+//! | [`Sealer`] | turns frozen memtables into runs | the order of seals |
+//! | [`Maintainer`] | flushes, merges and compacts | the root of the tree |
+//! | [`RunWriter`](run_writer::RunWriter), [`Pacer`] | write runs; say how hard to work | |
+//! | [`Versions`] | holds what readers see | the memtables and the current tree |
+//! | [`Health`] | refuses writes after a failure | |
+//!
+//! Readers take only the lock of [`Versions`], which is never held while waiting for the device. Each kind of
+//! background work is a method that does one step. Threads call these, and so does whoever needs the result now, so a
+//! store without threads runs the same code.
 
+mod active;
+mod admission;
 mod apply;
+mod backlog;
 mod check;
-mod clones;
-mod commit;
-mod compact;
+mod commit_log;
+mod committer;
 mod create;
-mod emit;
+mod health;
 mod load;
-mod maintain;
-mod merge;
+mod maintenance;
 mod open;
 mod pace;
-mod pile;
-mod room;
-mod seal;
-mod tidy;
+mod run_writer;
+mod scheduler;
+mod sealer;
+mod settings;
 mod unlogged;
-mod workers;
-mod write;
+mod versions;
+mod writer;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use parking_lot::{Condvar, Mutex, RwLock};
-
-use crate::batch::Contents;
-use crate::bell::Bell;
+use self::admission::Admission;
+use self::backlog::Backlog;
+use self::commit_log::CommitLog;
+use self::committer::Committer;
+use self::health::Health;
+use self::maintenance::Maintainer;
+use self::pace::Pacer;
+use self::run_writer::RunWriter;
+use self::scheduler::Scheduler;
+use self::sealer::Sealer;
+use self::settings::{Settings, Wakeups};
+use self::versions::Versions;
 use crate::device::Disk;
-use crate::durable::skeleton::Declared;
-use crate::error::{Error, Result};
-use crate::options::{Compression, Shape};
-use crate::read::{Context, Version, View};
+use crate::durable::manifest::Manifest;
+use crate::durable::skeleton::Loader;
+use crate::durable::superblock::Superblock;
+use crate::error::Error;
+use crate::options::Options;
+use crate::read::Context;
+use crate::run::Reader;
 use crate::space::Allocator;
-use crate::table::{Arena, Table};
-use crate::tree::{Reshaper, Tree};
 pub use check::Report;
-pub(crate) use tidy::Effort;
-pub(crate) use workers::Workers;
+pub(crate) use check::check;
+pub(crate) use create::create;
+pub(crate) use load::load;
+pub(crate) use maintenance::Effort;
+pub(crate) use open::{close, open};
+pub use writer::Prepared;
+pub(crate) use writer::Writer;
 
+/// The parts of one store, wired together.
 pub(crate) struct Engine {
-    pub id: u128,
-    pub shape: Shape,
-    pub compression: Compression,
-    table_bytes: u64,
-    is_writable: bool,
-    pub has_threads: bool,
-    cores: usize,
+    pub settings: Settings,
     pub context: Arc<Context>,
     pub allocator: Arc<Allocator>,
+    pub backlog: Arc<Backlog>,
+    pub health: Arc<Health>,
+    pub versions: Arc<Versions>,
+    pub pacer: Arc<Pacer>,
+    runs: Arc<RunWriter>,
+    pub maintainer: Arc<Maintainer>,
+    pub sealer: Arc<Sealer>,
+    pub committer: Arc<Committer>,
+    pub admission: Arc<Admission>,
+    pub writer: Arc<Writer>,
+    pub scheduler: Scheduler,
     /// What a salvaging open had to pass over.
-    passed_over: Option<Error>,
-
-    /// Orders writers.
-    gate: Mutex<()>,
-    committer: Mutex<commit::Committer>,
-    /// It holds the activity at the last seal.
-    sealer: Mutex<pace::Activity>,
-    maintainer: Mutex<maintain::Maintainer>,
-    pub state: RwLock<State>,
-
-    /// Why the store takes no more writes. The first reason sticks.
-    pub failure: OnceLock<String>,
-    is_closed: AtomicBool,
-    /// See [`pace::Pace::Flood`].
-    is_flooded: AtomicBool,
-    durable_sequence: AtomicU64,
-    next_origin: AtomicU64,
-    /// What the tables hold that is not in runs yet. Writers wait on `sealed` while this is too much.
-    pub unsealed_bytes: AtomicU64,
-    sealed: (Mutex<()>, Condvar),
-    pub accepted_bytes: AtomicU64,
-    pub merges: AtomicU64,
-    bells: Bells,
+    pub passed_over: Option<Error>,
 }
 
-#[derive(Default)]
-struct Bells {
-    seal: Bell,
-    maintain: Bell,
-    commit: Arc<Bell>,
-    /// Asks the maintainer to tidy when it has nothing else to do.
-    tidy_wanted: AtomicBool,
+/// What must exist before a checkpoint can be loaded.
+struct Foundation {
+    disk: Arc<Disk>,
+    allocator: Arc<Allocator>,
+    wakeups: Wakeups,
+    superblock: Superblock,
 }
 
-/// What changes with every write. Its lock is never held while waiting for the device.
-pub(crate) struct State {
-    pub active: Table,
-    pub version: Arc<Version>,
-    /// The number of the last batch.
-    sequence: u64,
-    intake: Intake,
-    arena: Arena,
-    unlogged: unlogged::Unlogged,
-    declared: Declared,
-}
-
-/// What the active table has taken.
-#[derive(Default)]
-struct Intake {
-    charged_bytes: u64,
-    promised_bytes: u64,
-    /// Whether sealing it would let space be freed.
-    has_removals: bool,
-    /// The merge functions whose names its batches have logged.
-    declared: std::collections::BTreeSet<u8>,
-    /// Its batches. The table points into them anyway, and can be made again from them.
-    batches: Vec<bytes::Bytes>,
-    /// Until this is set, the table is empty and its batches are a [`pile`] with these contents.
-    is_sorted: bool,
-    piled: Contents,
-    piled_operations: usize,
-}
-
-impl State {
-    fn view(&self) -> View {
-        View { active: self.active.clone(), version: self.version.clone() }
-    }
-}
-
-impl Engine {
-    pub(crate) fn disk(&self) -> &Disk {
-        &self.context.reader.disk
+impl Foundation {
+    fn new(disk: Disk, superblock: Superblock, options: &Options) -> Self {
+        let (disk, wakeups) = (Arc::new(disk), Wakeups::default());
+        let discards = options.writable() && (options.discard || disk.device.host_free_bytes().is_some());
+        let (home, end, leaf_bytes) = (superblock.home_extent(), superblock.size_bytes, superblock.shape.leaf_bytes);
+        let allocator = Allocator::new(disk.clone(), home, end, leaf_bytes, discards, wakeups.commit.clone());
+        Self { disk, allocator: Arc::new(allocator), wakeups, superblock }
     }
 
-    pub(crate) fn tree(&self) -> Arc<Tree> {
-        self.state.read().version.tree.clone()
-    }
-
-    fn reshaper(&self) -> Reshaper<'_> {
-        Reshaper { shape: self.shape, reader: Some(&self.context.reader) }
-    }
-
-    /// Publishes a new version. What only the old one held is freed after the lock is released.
-    fn publish(&self, change: impl FnOnce(&mut Version)) {
-        let mut state = self.state.write();
-        let old = state.version.clone();
-        change(Arc::make_mut(&mut state.version));
-        drop(state);
-        drop(old);
-        self.bells.commit.ring();
-    }
-
-    pub(crate) fn ensure_writable(&self) -> Result<()> {
-        let reason = match self.failure.get() {
-            Some(reason) => reason,
-            None if !self.is_writable => "opened for reading only",
-            None if self.is_closed.load(Relaxed) => "closed",
-            None => return Ok(()),
-        };
-        Err(Error::ReadOnly(reason.into()))
-    }
-
-    /// Runs work that changes the store. If it fails or panics, what the device holds is no longer known, so nothing
-    /// is written again.
-    fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.ensure_writable()?;
-        let reason = match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(Ok(done)) => return Ok(done),
-            Ok(Err(refusal @ Error::ReadOnly(_))) => return Err(refusal),
-            Ok(Err(Error::Io(error))) => format!("a write or flush failed: {error}"),
-            Ok(Err(error)) => error.to_string(),
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-                format!("an internal error: {}", text.unwrap_or("a panic"))
-            }
-        };
-        let reason = self.failure.get_or_init(|| {
-            tracing::error!("the store is now read-only: {reason}");
-            reason
-        });
-        self.wake_writers();
-        Err(Error::ReadOnly(reason.clone()))
-    }
-
-    fn wake_writers(&self) {
-        let _ordered = self.sealed.0.lock();
-        self.sealed.1.notify_all();
+    fn assemble(self, manifest: Manifest, loaded: Loader, options: Options) -> Engine {
+        let Self { disk, allocator, wakeups, superblock } = self;
+        let settings = Settings::new(&superblock, &options);
+        let backlog = Arc::new(Backlog::default());
+        let health = Arc::new(Health::new(options.writable(), backlog.clone()));
+        let reader = Reader::new(disk.clone(), options.cache_bytes, options.background);
+        let context = Arc::new(Context { reader, functions: options.functions, shape: settings.shape });
+        let versions = Arc::new(Versions::new(&superblock, loaded, context.clone(), wakeups.commit.clone()));
+        let pacer = Arc::new(Pacer::new(settings, &context, &versions, &allocator));
+        let runs = Arc::new(RunWriter::new(settings, &context, &allocator, superblock.next_origin));
+        let maintainer = Arc::new(Maintainer::new(&context, &health, &versions, &runs, &pacer));
+        let sealer = Arc::new(Sealer::new(&health, &backlog, &versions, &runs, &pacer, &maintainer, &wakeups));
+        let log = CommitLog::new(&disk, &versions, &superblock);
+        let committer = Arc::new(Committer::new(&health, &versions, &runs, &sealer, log, superblock, manifest));
+        let admission = Arc::new(Admission::new(settings, &allocator, &versions, &maintainer, &sealer, &committer));
+        let writer = Arc::new(Writer::new(&health, &backlog, &versions, &pacer, &sealer, &admission, &wakeups));
+        let scheduler = Scheduler::new(&allocator, &versions, &pacer, &maintainer, &sealer, &committer, wakeups);
+        Engine {
+            settings,
+            context,
+            allocator,
+            backlog,
+            health,
+            versions,
+            pacer,
+            runs,
+            maintainer,
+            sealer,
+            committer,
+            admission,
+            writer,
+            scheduler,
+            passed_over: None,
+        }
     }
 }

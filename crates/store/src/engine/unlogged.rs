@@ -4,6 +4,10 @@ use bytes::Bytes;
 
 use crate::durable::log::Log;
 use crate::durable::superblock::Superblock;
+use crate::memtable::Memtable;
+
+/// A checkpoint writes about a dozen sectors and takes a second flush. It is not worth that to save less than this.
+const MIN_SAVING_BYTES: usize = 128 << 10;
 
 /// The batches that the next log record would hold.
 pub(super) struct Unlogged {
@@ -22,13 +26,18 @@ impl Unlogged {
         Self { first_sequence: None, batches: Vec::new(), bytes: 0, limit_bytes, checkpoint_sequence }
     }
 
-    pub(super) fn push(&mut self, batch: &Bytes) {
+    pub(super) fn push(&mut self, batch: Bytes) {
         self.bytes += batch.len();
         if self.first_sequence.is_some() && self.bytes < self.limit_bytes {
-            self.batches.push(batch.clone());
+            self.batches.push(batch);
         } else {
             self.give_up();
         }
+    }
+
+    /// Whether so much of the batches has been removed again that sealing `memtable` would write far less.
+    pub(super) fn is_mostly_dead(&self, memtable: &Memtable) -> bool {
+        self.bytes >= 2 * MIN_SAVING_BYTES && memtable.holds_at_most(self.bytes / 2)
     }
 
     pub(super) fn give_up(&mut self) {

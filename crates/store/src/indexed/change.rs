@@ -73,7 +73,7 @@ impl IndexedTable {
         if changes.iter().all(|change| matches!(change, Change::Delete(_))) {
             batch.use_reserve();
         }
-        self.engine.write(batch)
+        self.writer.write(batch)
     }
 
     fn add_change(&self, batch: &mut Batch, key: &[u8], old_value: Option<&[u8]>, value: Option<&[u8]>) {

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::batch::Batch;
-use crate::engine::Engine;
+use crate::engine::Writer;
 use crate::error::{Error, Result};
 use crate::read::View;
-use crate::store::Store;
+use crate::store::{Claims, Store};
 pub use change::Change;
 pub use index::Index;
 use keys::Keys;
@@ -23,10 +23,6 @@ pub use query::{Row, Rows};
 /// Rows share this many locks, so that updates of different rows seldom wait for each other's reads.
 const ROW_LOCKS: usize = 64;
 const BUILD_BATCH_BYTES: usize = 1 << 20;
-
-/// The prefixes of a store's open indexed tables. A second handle would share neither the locks nor the indexes of
-/// the first.
-pub(crate) type OpenTables = Arc<Mutex<HashSet<Vec<u8>>>>;
 
 /// Rows, and indexes that always agree with them: in every view, and after any crash.
 ///
@@ -49,8 +45,9 @@ pub(crate) type OpenTables = Arc<Mutex<HashSet<Vec<u8>>>>;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct IndexedTable {
-    engine: Arc<Engine>,
-    open_tables: OpenTables,
+    writer: Arc<Writer>,
+    /// A second handle would share neither the locks nor the indexes of the first.
+    open_tables: Claims,
     keys: Keys,
     indexes: Vec<Index>,
     row_locks: [Mutex<()>; ROW_LOCKS],
@@ -63,7 +60,8 @@ impl IndexedTable {
     /// [`Error::Invalid`] if the table has an index that is not among `indexes`, if two of those have one name, if
     /// `name` holds a NUL, or if the table is open already.
     pub fn open(store: &Store, name: &str, indexes: impl IntoIterator<Item = Index>) -> Result<Self> {
-        let table = Self::claim(&store.engine, &store.open_tables, name, indexes.into_iter().collect())?;
+        let (writer, open_tables) = store.share();
+        let table = Self::claim(&writer, &open_tables, name, indexes.into_iter().collect())?;
         let mut unbuilt: HashSet<&[u8]> = HashSet::new();
         if let Some(index) = table.indexes.iter().find(|index| !unbuilt.insert(index.name.as_bytes())) {
             return Err(Error::Invalid(format!("two indexes are named {:?}", index.name)));
@@ -88,10 +86,10 @@ impl IndexedTable {
     /// # Errors
     /// Those of [`Store::write`], or [`Error::Invalid`] if a table of that name is open or the name holds a NUL.
     pub fn fork(&self, name: &str) -> Result<Self> {
-        let fork = Self::claim(&self.engine, &self.open_tables, name, self.indexes.clone())?;
+        let fork = Self::claim(&self.writer, &self.open_tables, name, self.indexes.clone())?;
         let mut batch = Batch::new();
         batch.clone_prefix(&self.keys.prefix, &fork.keys.prefix);
-        self.engine.write(batch)?;
+        self.writer.write(batch)?;
         Ok(fork)
     }
 
@@ -103,7 +101,7 @@ impl IndexedTable {
         let position = self.position_of(index)?;
         let mut batch = Batch::new();
         batch.delete(self.keys.catalogue(index)).delete_prefix(self.keys.index(index)).use_reserve();
-        self.engine.write(batch)?;
+        self.writer.write(batch)?;
         self.indexes.remove(position);
         Ok(())
     }
@@ -112,16 +110,16 @@ impl IndexedTable {
     pub fn remove(self) -> Result<()> {
         let mut batch = Batch::new();
         batch.delete_prefix(&self.keys.prefix).use_reserve();
-        self.engine.write(batch)
+        self.writer.write(batch)
     }
 
-    fn claim(engine: &Arc<Engine>, open_tables: &OpenTables, name: &str, indexes: Vec<Index>) -> Result<Self> {
+    fn claim(writer: &Arc<Writer>, open_tables: &Claims, name: &str, indexes: Vec<Index>) -> Result<Self> {
         let keys = Keys::new(name)?;
         if !open_tables.lock().insert(keys.prefix.clone()) {
             return Err(Error::Invalid(format!("the table {name:?} is open already")));
         }
         let row_locks = std::array::from_fn(|_| Mutex::new(()));
-        Ok(Self { engine: engine.clone(), open_tables: open_tables.clone(), keys, indexes, row_locks })
+        Ok(Self { writer: writer.clone(), open_tables: open_tables.clone(), keys, indexes, row_locks })
     }
 
     /// The index enters the catalogue last. After a crash before that it is built again, from nothing.
@@ -134,11 +132,11 @@ impl IndexedTable {
                 batch.put(self.keys.entry(&index.name, &term, &row.key), cover);
             }
             if batch.len_bytes() >= BUILD_BATCH_BYTES {
-                self.engine.write(std::mem::take(&mut batch))?;
+                self.writer.write(std::mem::take(&mut batch))?;
             }
         }
         batch.put(self.keys.catalogue(&index.name), []);
-        self.engine.write(batch)
+        self.writer.write(batch)
     }
 
     fn position_of(&self, name: &str) -> Result<usize> {
@@ -147,7 +145,7 @@ impl IndexedTable {
     }
 
     fn view(&self) -> View {
-        self.engine.view()
+        self.writer.view()
     }
 }
 

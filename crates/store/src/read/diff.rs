@@ -1,15 +1,15 @@
 //! Comparing the keys under two prefixes.
 //!
-//! A key can differ only if it is in a sheet that one side has and the other lacks. Only those sheets are read.
+//! A key can differ only if it is in an input that one side has and the other lacks. Only those inputs are read.
 
 use bytes::Bytes;
 
-use super::stack::{Sheet, Stack};
+use super::stack::{Input, Stack};
 use super::{Merger, View};
 use crate::error::Result;
 use crate::message::Kind;
 use crate::range::{Cut, CutRef, Direction, Range, RangeRef};
-use crate::run::{Appetite, Fault};
+use crate::run::{Fault, ReadHint};
 
 /// A key whose value is not the same under two prefixes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,9 +30,9 @@ pub struct Diff {
     prefixes: [Vec<u8>; 2],
     /// The suffixes beyond the current stacks.
     rest: Range,
-    /// For each side, a merger at the next key of its own sheets.
+    /// For each side, a merger at the next key of its own inputs.
     candidates: [Option<Merger>; 2],
-    /// For each source of those mergers, how many common sheets lie over it.
+    /// For each source of those mergers, how many common inputs lie over it.
     depths: [Vec<usize>; 2],
 }
 
@@ -58,8 +58,8 @@ impl Diff {
         self.candidate(0).into_iter().chain(self.candidate(1)).min()
     }
 
-    /// Whether both sides are at one suffix, with the same put or delete under the same common sheets. Then the values
-    /// are equal whatever those sheets hold. It is so for most keys once a merge has rewritten one side.
+    /// Whether both sides are at one suffix, with the same put or delete under the same common inputs. Then the values
+    /// are equal whatever those inputs hold. It is so for most keys once a merge has rewritten one side.
     fn candidates_agree(&self) -> bool {
         let [Some(a), Some(b)] = &self.candidates else { return false };
         self.candidate(0) == self.candidate(1)
@@ -82,25 +82,25 @@ impl Diff {
         let mut suffixes = self.rest.clone();
         let stacks = self.prefixes.each_ref().map(|prefix| {
             let range = suffixes.as_ref().rebased(0, prefix);
-            let stack = Stack::first(self.view.tables(), &version.tree, range, Direction::Forward);
+            let stack = Stack::first(self.view.memtables(), &version.tree, range, Direction::Forward);
             suffixes.end = stack.range.end.as_ref().rebased(prefix.len(), &[]);
             stack
         });
-        let common = common_sheets(&stacks);
+        let common = common_inputs(&stacks);
         for (side, stack) in stacks.iter().enumerate() {
             let (range, mut sources) = (suffixes.as_ref().rebased(0, &self.prefixes[side]), Vec::new());
             let (depths, mut depth) = (&mut self.depths[side], 0);
             depths.clear();
-            for (at, sheet) in stack.sheets.iter().enumerate() {
+            for (at, input) in stack.inputs.iter().enumerate() {
                 if common.get(depth).is_some_and(|pair| pair[side] == at) {
                     depth += 1;
                     continue;
                 }
-                sources.extend(sheet.open(
+                sources.extend(input.open(
                     &version.context.reader,
                     range.as_ref(),
                     Direction::Forward,
-                    Appetite::Unknown,
+                    ReadHint::Unknown,
                 )?);
                 depths.resize(sources.len(), depth);
             }
@@ -137,17 +137,17 @@ impl Diff {
     }
 }
 
-/// The places on each side of sheets that both have, in the same order.
-fn common_sheets([a, b]: &[Stack<'_>; 2]) -> Vec<[usize; 2]> {
-    // Two sheets are the same if they take the same suffix to the same key of the same run.
-    let identity = |sheet: &Sheet<'_>, start: CutRef<'_>| match sheet {
-        Sheet::Run(run, translation) => Some((run.origin, start.rebased(translation.strip, &translation.prefix))),
-        Sheet::Points(_) => None,
+/// The places on each side of inputs that both have, in the same order.
+fn common_inputs([a, b]: &[Stack<'_>; 2]) -> Vec<[usize; 2]> {
+    // Two inputs are the same if they take the same suffix to the same key of the same run.
+    let identity = |input: &Input<'_>, start: CutRef<'_>| match input {
+        Input::Run(run, translation) => Some((run.origin, start.rebased(translation.strip, &translation.prefix))),
+        Input::Points(_) => None,
     };
-    let others: Vec<_> = b.sheets.iter().map(|sheet| identity(sheet, b.range.start.as_ref())).collect();
+    let others: Vec<_> = b.inputs.iter().map(|input| identity(input, b.range.start.as_ref())).collect();
     let mut common: Vec<[usize; 2]> = Vec::new();
-    for (at, sheet) in a.sheets.iter().enumerate() {
-        let (from, wanted) = (common.last().map_or(0, |pair| pair[1] + 1), identity(sheet, a.range.start.as_ref()));
+    for (at, input) in a.inputs.iter().enumerate() {
+        let (from, wanted) = (common.last().map_or(0, |pair| pair[1] + 1), identity(input, a.range.start.as_ref()));
         common.extend(
             (from..others.len()).find(|&other| wanted.is_some() && others[other] == wanted).map(|other| [at, other]),
         );

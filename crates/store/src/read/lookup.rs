@@ -6,10 +6,10 @@ use bytes::Bytes;
 
 use super::{Version, stack};
 use crate::error::Result;
+use crate::memtable::Memtable;
 use crate::message::Kind;
 use crate::range::{Cut, Direction, Range};
 use crate::run::{Fault, Fetch, Reader};
-use crate::table::Table;
 use crate::tree::{Edge, Layer, Slice};
 
 enum Progress {
@@ -31,15 +31,15 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    /// Does the part that needs the table that takes writes. It waits for nothing, so a lock may be held.
-    pub(crate) fn start(key: &'a [u8], active: &Table) -> Self {
+    /// Does the part that needs the memtable that takes writes. It waits for nothing, so a lock may be held.
+    pub(crate) fn start(key: &'a [u8], active: &Memtable) -> Self {
         let mut lookup = Self { key, upserts: Vec::new(), progress: Progress::Open, ahead_chunks: 0 };
-        lookup.visit_table(active);
+        lookup.visit_memtable(active);
         lookup
     }
 
     pub(crate) fn finish(mut self, version: &Arc<Version>) -> Result<Option<Bytes>> {
-        version.frozen.iter().for_each(|frozen| self.visit_table(&frozen.table));
+        version.frozen.iter().for_each(|frozen| self.visit_memtable(&frozen.memtable));
         let (reader, tree) = (&version.context.reader, &version.tree);
         let base = match std::mem::replace(&mut self.progress, Progress::Open) {
             Progress::Open => self.descend(reader, &tree.inbox, tree.root.as_slice()),
@@ -65,14 +65,16 @@ impl<'a> Lookup<'a> {
         None
     }
 
-    fn visit_table(&mut self, table: &Table) {
+    fn visit_memtable(&mut self, memtable: &Memtable) {
         if !matches!(self.progress, Progress::Open) {
             return;
         }
-        if let Some(base) = table.points.get(self.key).and_then(|entry| self.take(entry.kind, entry.shared_payload())) {
+        if let Some(base) =
+            memtable.points.get(self.key).and_then(|entry| self.take(entry.kind, entry.shared_payload()))
+        {
             self.progress = Progress::Found(base);
-        } else if table.has_range_messages()
-            && let Some(message) = table.nearest_range(&Cut::before(self.key.to_vec()), Direction::Forward)
+        } else if memtable.has_range_messages()
+            && let Some(message) = memtable.nearest_range(&Cut::before(self.key.to_vec()), Direction::Forward)
             && message.range.as_ref().contains(self.key)
         {
             self.progress = message.target.clone().map_or(Progress::Found(None), Progress::Sent);

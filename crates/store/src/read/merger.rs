@@ -5,10 +5,10 @@ use std::cmp::Ordering;
 use super::Context;
 use crate::codec::head;
 use crate::error::Error;
+use crate::memtable::PointCursor;
 use crate::message::Kind;
 use crate::range::{Direction, Range, RangeRef};
 use crate::run::{Fault, Reader, RunCursor};
-use crate::table::PointCursor;
 
 pub(crate) enum Source {
     Points(PointCursor),

@@ -5,6 +5,7 @@ mod lookup;
 mod merger;
 mod scan;
 mod stack;
+mod subgraph;
 
 use std::ops::RangeBounds;
 use std::sync::{Arc, LazyLock};
@@ -12,10 +13,11 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 
 use crate::error::Result;
+use crate::memtable::Memtable;
 use crate::message::Functions;
+use crate::options::Shape;
 use crate::range::Range;
 use crate::run::Reader;
-use crate::table::Table;
 use crate::tree::Tree;
 pub use diff::{Diff, Difference};
 pub(crate) use lookup::Lookup;
@@ -26,22 +28,23 @@ pub use scan::Scan;
 pub(crate) struct Context {
     pub reader: Reader,
     pub functions: Functions,
+    pub shape: Shape,
 }
 
-/// A table that may have to be sorted first.
-pub(crate) type LazyTable = LazyLock<Table, Box<dyn FnOnce() -> Table + Send>>;
+/// A memtable that may have to be sorted first.
+pub(crate) type LazyMemtable = LazyLock<Memtable, Box<dyn FnOnce() -> Memtable + Send>>;
 
-/// A table that takes no more writes and waits to be sealed.
+/// A memtable that takes no more writes and waits to be sealed.
 #[derive(Clone)]
 pub(crate) struct Frozen {
-    pub table: Arc<LazyTable>,
+    pub memtable: Arc<LazyMemtable>,
     /// The last batch in it.
     pub sequence: u64,
     pub charged_bytes: u64,
     pub promised_bytes: u64,
 }
 
-/// All of a store but the table that takes writes.
+/// All of a store but the memtable that takes writes.
 #[derive(Clone)]
 pub(crate) struct Version {
     /// Newest first.
@@ -58,7 +61,7 @@ pub(crate) struct Version {
 /// not reused until it and its scans are dropped.
 #[derive(Clone)]
 pub struct View {
-    pub(crate) active: Table,
+    pub(crate) active: Memtable,
     pub(crate) version: Arc<Version>,
 }
 
@@ -87,7 +90,7 @@ impl View {
     }
 
     /// Newest first.
-    pub(crate) fn tables(&self) -> impl DoubleEndedIterator<Item = &Table> {
-        std::iter::once(&self.active).chain(self.version.frozen.iter().map(|frozen| &**frozen.table))
+    pub(crate) fn memtables(&self) -> impl DoubleEndedIterator<Item = &Memtable> {
+        std::iter::once(&self.active).chain(self.version.frozen.iter().map(|frozen| &**frozen.memtable))
     }
 }

@@ -7,7 +7,7 @@ use super::{Merger, View};
 use crate::error::Result;
 use crate::message::Kind;
 use crate::range::{Direction, Range};
-use crate::run::{Appetite, Fault};
+use crate::run::{Fault, ReadHint};
 
 /// The keys of a range and their values, in order, as a [`View`] sees them.
 ///
@@ -19,13 +19,13 @@ pub struct Scan {
     /// What lies beyond the current stack.
     rest: Range,
     direction: Direction,
-    appetite: Appetite,
+    hint: ReadHint,
     merger: Option<Merger>,
 }
 
 impl Scan {
     pub(crate) fn new(view: View, range: Range) -> Self {
-        Self { view, rest: range, direction: Direction::Forward, appetite: Appetite::Unknown, merger: None }
+        Self { view, rest: range, direction: Direction::Forward, hint: ReadHint::Unknown, merger: None }
     }
 
     /// Goes from the last key to the first. Call it before taking anything.
@@ -35,7 +35,7 @@ impl Scan {
 
     /// Says that all of the range will be read, so that it is fetched in large requests from the start.
     pub fn whole(self) -> Self {
-        Self { appetite: Appetite::Whole, ..self }
+        Self { hint: ReadHint::Whole, ..self }
     }
 
     /// The next key and value. Unlike [`Iterator::next`], this copies neither.
@@ -78,10 +78,10 @@ impl Scan {
 
     fn enter_next_stack(&mut self) -> std::result::Result<(), Box<Fault>> {
         let version = &self.view.version;
-        let stack = Stack::first(self.view.tables(), &version.tree, self.rest.clone(), self.direction);
+        let stack = Stack::first(self.view.memtables(), &version.tree, self.rest.clone(), self.direction);
         let mut sources = Vec::new();
-        for sheet in &stack.sheets {
-            sources.extend(sheet.open(&version.context.reader, stack.range.as_ref(), self.direction, self.appetite)?);
+        for input in &stack.inputs {
+            sources.extend(input.open(&version.context.reader, stack.range.as_ref(), self.direction, self.hint)?);
         }
         self.merger = Some(Merger::new(sources, stack.range.as_ref(), self.direction, true));
         match self.direction {

@@ -1,4 +1,4 @@
-//! Stacks: what lies over a stretch of keys, from the newest table to the leaf.
+//! Stacks: what lies over a stretch of keys, from the newest memtable to the leaf.
 //!
 //! Scans, diffs and read-ahead all go through the keys one stack at a time, so only this file follows edges, GOTOs
 //! and range deletes for them.
@@ -6,42 +6,42 @@
 use std::sync::Arc;
 
 use super::{Source, Version};
-use crate::range::{Cut, CutRef, Direction, Range, RangeRef};
-use crate::run::{Appetite, CHUNK_BYTES, Fault, Reader, Run, RunCursor, Window};
-use crate::table::{Points, Table};
-use crate::tree::{Edge, Layer, Translation, Tree};
+use crate::memtable::{Memtable, Points};
+use crate::range::{Cut, CutRef, Direction, Range, RangeRef, Translation};
+use crate::run::{CHUNK_BYTES, Fault, ReadHint, Reader, Run, RunCursor, Window};
+use crate::tree::{Edge, Layer, Tree};
 
 /// The most stacks that one request to read ahead looks at.
 const MAX_STACKS_AHEAD: usize = 256;
 
-pub(super) enum Sheet<'a> {
+pub(super) enum Input<'a> {
     Points(&'a Points),
     /// The translation is from full keys.
     Run(&'a Arc<Run>, Translation),
 }
 
-impl Sheet<'_> {
+impl Input<'_> {
     pub(super) fn open(
         &self,
         reader: &Reader,
         range: RangeRef<'_>,
         direction: Direction,
-        appetite: Appetite,
+        hint: ReadHint,
     ) -> Result<Option<Source>, Box<Fault>> {
         Ok(match self {
             Self::Points(points) => points.cursor(range, direction).map(Source::Points),
             Self::Run(run, translation) => {
-                RunCursor::open(reader, run, translation, range, direction, appetite)?.map(Source::Run)
+                RunCursor::open(reader, run, translation, range, direction, hint)?.map(Source::Run)
             }
         })
     }
 }
 
 pub(super) struct Stack<'a> {
-    /// The keys that all have these sheets over them.
+    /// The keys that all have these inputs over them.
     pub range: Range,
     /// Newest first.
-    pub sheets: Vec<Sheet<'a>>,
+    pub inputs: Vec<Input<'a>>,
     direction: Direction,
     /// How many bytes of the range's keys the edges so far have lifted.
     depth: usize,
@@ -50,16 +50,16 @@ pub(super) struct Stack<'a> {
 impl<'a> Stack<'a> {
     /// The first stack of `range` in `direction`.
     pub(super) fn first(
-        tables: impl Iterator<Item = &'a Table>,
+        memtables: impl Iterator<Item = &'a Memtable>,
         tree: &'a Tree,
         range: Range,
         direction: Direction,
     ) -> Self {
-        let mut stack = Self { range, sheets: Vec::with_capacity(16), direction, depth: 0 };
-        for table in tables {
-            stack.sheets.push(Sheet::Points(&table.points));
+        let mut stack = Self { range, inputs: Vec::with_capacity(16), direction, depth: 0 };
+        for memtable in memtables {
+            stack.inputs.push(Input::Points(&memtable.points));
             let near = if direction == Direction::Forward { &stack.range.start } else { &stack.range.end };
-            if let Some(message) = table.nearest_range(near, direction)
+            if let Some(message) = memtable.nearest_range(near, direction)
                 && stack.meets(message.range.as_ref())
             {
                 stack.descend(&[], message.target.as_slice());
@@ -76,7 +76,7 @@ impl<'a> Stack<'a> {
             for layer in layers {
                 match layer {
                     Layer::Slice(slice) if self.meets(slice.range.as_ref()) => {
-                        self.sheets.push(Sheet::Run(&slice.run, slice.translation.deeper(self.depth)));
+                        self.inputs.push(Input::Run(&slice.run, slice.translation.deeper(self.depth)));
                     }
                     Layer::Erase(ranges) if self.holder(ranges, |range| range).is_some() => return,
                     Layer::Goto(target) if self.meets(target.range.as_ref()) => {
@@ -153,11 +153,11 @@ fn request_chunks(version: &Version, start: Cut, window: Window) {
         }
         let stack = Stack::first(std::iter::empty(), &version.tree, rest.clone(), Direction::Forward);
         let mut requested_bytes = 0;
-        for (at, sheet) in stack.sheets.iter().enumerate() {
-            let Sheet::Run(run, translation) = sheet else { continue };
+        for (at, input) in stack.inputs.iter().enumerate() {
+            let Input::Run(run, translation) = input else { continue };
             // A scan soon uses up a chunk of the base, but needs one of each thin layer for long.
-            let is_base = at + 1 == stack.sheets.len();
-            let chunk_bytes = if is_base { CHUNK_BYTES } else { reader.ahead.chunk_bytes(stack.sheets.len()) };
+            let is_base = at + 1 == stack.inputs.len();
+            let chunk_bytes = if is_base { CHUNK_BYTES } else { reader.ahead.chunk_bytes(stack.inputs.len()) };
             let Ok(index) = reader.index_ahead(run, chunk_bytes, window.chunks) else { continue };
             let blocks = index.overlapping(translation.to_run(stack.range.as_ref()).as_ref());
             let count =

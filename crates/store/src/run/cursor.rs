@@ -8,15 +8,14 @@ use super::index::Index;
 use super::{CHUNK_BYTES, Fetch, Purpose, Reader, Run};
 use crate::error::{Damage, Error};
 use crate::message::Kind;
-use crate::range::{Cut, Direction, Range, RangeRef};
-use crate::tree::Translation;
+use crate::range::{Cut, Direction, Range, RangeRef, Translation};
 
 /// A request takes in blocks until it has this much. Less would hardly be quicker.
 const FIRST_REQUEST_BYTES: usize = 10 << 10;
 
 /// How much of its range a cursor expects to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Appetite {
+pub(crate) enum ReadHint {
     /// Maybe little. Requests start small and double.
     Unknown,
     /// All of it.
@@ -74,7 +73,7 @@ impl RunCursor {
         translation: &Translation,
         range: RangeRef<'_>,
         direction: Direction,
-        appetite: Appetite,
+        hint: ReadHint,
     ) -> Result<Option<Self>, Box<Fault>> {
         let index = reader.index(run).map_err(|error| Fault { range: range.to_owned(), error })?;
         let own_range = translation.to_run(range);
@@ -82,7 +81,7 @@ impl RunCursor {
         if blocks.is_empty() {
             return Ok(None);
         }
-        let fetch = Fetch::new(if appetite == Appetite::Once { Purpose::Merge } else { Purpose::Query });
+        let fetch = Fetch::new(if hint == ReadHint::Once { Purpose::Merge } else { Purpose::Query });
         Ok(Some(Self {
             run: run.clone(),
             index,
@@ -95,10 +94,10 @@ impl RunCursor {
             key: range.start.key[..translation.strip].to_vec(),
             prefix_len: translation.strip,
             strip: translation.prefix.len(),
-            request_bytes: match appetite {
-                Appetite::Unknown => FIRST_REQUEST_BYTES,
-                Appetite::Whole => CHUNK_BYTES,
-                Appetite::Once => 2 * CHUNK_BYTES,
+            request_bytes: match hint {
+                ReadHint::Unknown => FIRST_REQUEST_BYTES,
+                ReadHint::Whole => CHUNK_BYTES,
+                ReadHint::Once => 2 * CHUNK_BYTES,
             },
             fetch,
             fault: None,

@@ -26,7 +26,7 @@ use crate::space::Lease;
 pub(crate) use ahead::{CHUNK_BYTES, Window};
 pub(crate) use audit::audit;
 pub(crate) use builder::{Builder, Built};
-pub(crate) use cursor::{Appetite, Fault, RunCursor};
+pub(crate) use cursor::{Fault, ReadHint, RunCursor};
 pub(crate) use reader::{Fetch, Purpose, Reader};
 
 /// No run is longer, so no reader allocates more on a record's word.
@@ -118,9 +118,9 @@ pub(crate) struct Run {
     pub size: Size,
     pub extents: Vec<Extent>,
     layout: Layout,
-    /// Empty only for a run that the journal mentions and the tree no longer does.
+    /// Empty only for a run that the manifest mentions and the tree no longer does.
     pub lease: OnceLock<Lease>,
-    /// Where the journal has this run.
+    /// Where the manifest has this run.
     pub saved_as: AtomicU64,
     streak: ahead::Streak,
     /// The cache that may have its index.

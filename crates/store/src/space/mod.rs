@@ -5,37 +5,23 @@
 //! own, so nothing is reused while a crash or a reader could still need it.
 
 mod holes;
+mod need;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::bell::Bell;
 use crate::device::{Disk, Extent, SECTOR};
 use crate::error::{Error, Result, ensure};
+use crate::wakeup::Wakeup;
 use holes::Holes;
+pub(crate) use need::ManifestReserve;
+pub use need::Need;
 
 /// How much more than is needed a host is asked for at a time.
 const BACKING_STEP_BYTES: u64 = 8 << 20;
 /// How much is asked for at a time of a host that has refused.
 const SCARCE_STEP_BYTES: u64 = 256 << 10;
-
-/// How deep into the reserves a promise may reach.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Need {
-    /// Anything that may add to the space in use.
-    Ordinary,
-    /// A batch that removes things.
-    Removal,
-    /// A merge that frees more than it takes, though maybe only after compactions.
-    Purge,
-    /// A batch that removes things, when reclaiming has not made room for it.
-    LastRemoval,
-    /// The same with a range delete.
-    RangeRemoval,
-    /// A compaction, or a merge of whole small runs, which frees more than it takes at the next checkpoint.
-    Compaction,
-}
 
 pub(crate) struct Allocator {
     disk: Arc<Disk>,
@@ -44,14 +30,19 @@ pub(crate) struct Allocator {
     /// Where the home area ends and the general one begins.
     home_end: u64,
     discards: bool,
-    /// Rung when there is space to give back to the host.
-    surplus: Arc<Bell>,
+    /// Told when there is space to give back to the host.
+    surplus: Arc<Wakeup>,
+    /// Held while the host is asked for space or given it, and taken first. Only its holder takes from `bare`.
+    host: Mutex<()>,
+    /// Never held while waiting for the host, since any reader may drop a lease.
     state: Mutex<State>,
 }
 
+type Locked<'a> = MutexGuard<'a, State>;
+
 #[derive(Default)]
 struct State {
-    /// Free space near the start of the device, kept for the journal so that an image cut short still has one.
+    /// Free space near the start of the device, kept for the manifest so that an image cut short still has one.
     home: Holes,
     /// Free space that the host has set aside for us.
     backed: Holes,
@@ -60,9 +51,9 @@ struct State {
     end: u64,
     leased_bytes: u64,
     promised_bytes: u64,
-    /// What the next checkpoint would like if it replaces the journal, and what it can make do with.
-    journal_ample_bytes: u64,
-    journal_least_bytes: u64,
+    /// What callers keep for writes that must not be refused.
+    set_aside_bytes: u64,
+    manifest: ManifestReserve,
 }
 
 /// Extents that are in use until this is dropped.
@@ -79,7 +70,7 @@ impl Drop for Lease {
             if extent.offset < self.allocator.home_end { &mut state.home } else { &mut state.backed }.add(extent);
         }
         if self.allocator.surplus_bytes(&state) > 0 {
-            self.allocator.surplus.ring();
+            self.allocator.surplus.notify();
         }
     }
 }
@@ -113,13 +104,14 @@ impl Allocator {
         end: u64,
         leaf_bytes: u64,
         discards: bool,
-        surplus: Arc<Bell>,
+        surplus: Arc<Wakeup>,
     ) -> Self {
         let mut state = State { end, ..State::default() };
         state.home.add(home);
         state.bare.add(Extent { offset: home.end(), len: end - home.end() });
         let rewrite_bytes = Self::rewrite_bytes(leaf_bytes);
-        Self { disk, rewrite_bytes, home_end: home.end(), discards, surplus, state: Mutex::new(state) }
+        let (host, state) = (Mutex::new(()), Mutex::new(state));
+        Self { disk, rewrite_bytes, home_end: home.end(), discards, surplus, host, state }
     }
 
     pub(crate) fn rewrite_bytes(leaf_bytes: u64) -> u64 {
@@ -140,30 +132,54 @@ impl Allocator {
         Lease { extents, allocator: self.clone() }
     }
 
-    fn reserve_bytes(&self, state: &State, need: Need) -> u64 {
-        let (journal_bytes, quarter_rewrites) = match need {
-            Need::Ordinary => (state.journal_ample_bytes, 12),
-            Need::Removal => (state.journal_ample_bytes, 8),
-            Need::Purge => (state.journal_least_bytes, 4),
-            Need::LastRemoval => (state.journal_least_bytes, 3),
-            Need::RangeRemoval => (state.journal_least_bytes, 1),
-            Need::Compaction => (state.journal_least_bytes, 0),
-        };
-        journal_bytes + quarter_rewrites * self.rewrite_bytes / 4
+    /// The free space that work of this need must leave alone.
+    fn spoken_for(&self, state: &State, need: Need) -> u64 {
+        // What is set aside can exceed what there is, if the host has filled up between two opens.
+        let set_aside_bytes = if need < Need::Removal { state.set_aside_bytes } else { 0 };
+        state.promised_bytes + set_aside_bytes + need.floor_bytes(self.rewrite_bytes, state.manifest)
     }
 
-    /// Sets `bytes` aside, on the host too, or fails with [`Error::Full`].
+    /// Promises `bytes`, on the host too, or fails with [`Error::Full`].
     pub(crate) fn promise(&self, bytes: u64, need: Need) -> Result<Promise<'_>> {
+        self.promise_at_hand(bytes, need).or_else(|_| {
+            let (_host, mut state) = (self.host.lock(), self.state.lock());
+            self.back(&mut state, |state| bytes.saturating_add(self.spoken_for(state, need)))?;
+            state.promised_bytes += bytes;
+            Ok(Promise { allocator: self, bytes })
+        })
+    }
+
+    /// The same without asking the host.
+    pub(crate) fn promise_at_hand(&self, bytes: u64, need: Need) -> Result<Promise<'_>> {
         let mut state = self.state.lock();
-        let wanted = state.promised_bytes + bytes + self.reserve_bytes(&state, need);
-        if state.backed.bytes() < wanted {
-            self.back(&mut state, wanted)?;
+        if state.backed.bytes() < bytes.saturating_add(self.spoken_for(&state, need)) {
+            return Err(Error::Full);
         }
         state.promised_bytes += bytes;
         Ok(Promise { allocator: self, bytes })
     }
 
-    /// Sets a little aside whether it is free or not. The reserves cover it, and the next promise is refused sooner.
+    /// Keeps `bytes` from ordinary writes, whether they are free or not.
+    pub(crate) fn set_aside(&self, bytes: u64) {
+        self.state.lock().set_aside_bytes += bytes;
+    }
+
+    pub(crate) fn stop_setting_aside(&self, bytes: u64) {
+        let mut state = self.state.lock();
+        state.set_aside_bytes = state.set_aside_bytes.saturating_sub(bytes);
+    }
+
+    /// Turns what was set aside into a promise, which the caller must [`release`](Self::release).
+    pub(crate) fn draw(&self, bytes: u64) -> u64 {
+        if bytes > 0 {
+            let mut state = self.state.lock();
+            state.set_aside_bytes = state.set_aside_bytes.saturating_sub(bytes);
+            state.promised_bytes += bytes;
+        }
+        bytes
+    }
+
+    /// Promises a little whether it is free or not. The reserve covers it, and the next promise is refused sooner.
     pub(crate) fn overdraw(&self, bytes: u64) -> Promise<'_> {
         self.state.lock().promised_bytes += bytes;
         Promise { allocator: self, bytes }
@@ -174,13 +190,14 @@ impl Allocator {
     }
 
     /// Asks the host for space until `wanted` free bytes are backed.
-    fn back(&self, state: &mut State, wanted: u64) -> Result<()> {
-        if state.backed.bytes() + state.bare.bytes() < wanted {
+    fn back(&self, state: &mut Locked<'_>, wanted: impl Fn(&State) -> u64) -> Result<()> {
+        if state.backed.bytes() + state.bare.bytes() < wanted(state) {
             return Err(Error::Full);
         }
-        while state.backed.bytes() < wanted {
+        while state.backed.bytes() < wanted(state) {
             let lowest = state.bare.iter().next().ok_or(Error::Full)?;
-            let len = (wanted - state.backed.bytes() + BACKING_STEP_BYTES).next_multiple_of(SECTOR);
+            let missing_bytes = wanted(state) - state.backed.bytes();
+            let len = (missing_bytes + BACKING_STEP_BYTES).next_multiple_of(SECTOR);
             if !self.back_extent(state, Extent { len: len.min(lowest.len), ..lowest }) {
                 return self.back_scarce(state, wanted);
             }
@@ -189,13 +206,19 @@ impl Allocator {
     }
 
     /// The host is nearly full. It has a little left, or parts of the image that are free were never given back.
-    fn back_scarce(&self, state: &mut State, wanted: u64) -> Result<()> {
-        let image_end = self.disk.device.len_bytes()?;
+    fn back_scarce(&self, state: &mut Locked<'_>, wanted: impl Fn(&State) -> u64) -> Result<()> {
+        let device = &self.disk.device;
+        let (image_end, host_free) = MutexGuard::unlocked(state, || (device.len_bytes(), device.host_free_bytes()));
+        let image_end = image_end?;
+        // A request that cannot succeed must not take all that the host has on its way to failing.
+        if wanted(state) > host_free.unwrap_or(0).saturating_add(image_end) {
+            return Err(Error::Full);
+        }
         for hole in state.bare.iter().collect::<Vec<_>>() {
             for offset in (hole.offset..hole.end()).step_by(SCARCE_STEP_BYTES as usize) {
                 let backed =
                     self.back_extent(state, Extent { offset, len: SCARCE_STEP_BYTES.min(hole.end() - offset) });
-                if state.backed.bytes() >= wanted {
+                if state.backed.bytes() >= wanted(state) {
                     return Ok(());
                 } else if !backed && offset >= image_end {
                     return Err(Error::Full);
@@ -205,8 +228,8 @@ impl Allocator {
         Err(Error::Full)
     }
 
-    fn back_extent(&self, state: &mut State, extent: Extent) -> bool {
-        let backed = self.disk.device.reserve(extent.offset, extent.len).is_ok();
+    fn back_extent(&self, state: &mut Locked<'_>, extent: Extent) -> bool {
+        let backed = MutexGuard::unlocked(state, || self.disk.device.reserve(extent.offset, extent.len).is_ok());
         if backed {
             let extent = state.bare.take(extent);
             state.backed.add(extent);
@@ -217,13 +240,12 @@ impl Allocator {
     /// Takes space that was promised or reserved: in one piece if possible, so that it never fails for want of one.
     pub(crate) fn allocate(self: &Arc<Self>, len: u64) -> Result<Lease> {
         let mut state = self.state.lock();
-        if state.backed.best_fit(len).is_none()
-            && let Some(piece) = state.bare.best_fit(len)
-        {
-            self.back_extent(&mut state, piece);
-        }
-        if state.backed.bytes() < len {
-            self.back(&mut state, len)?;
+        if state.backed.best_fit(len).is_none() {
+            let _host = MutexGuard::unlocked(&mut state, || self.host.lock());
+            if let Some(piece) = state.bare.best_fit(len) {
+                self.back_extent(&mut state, piece);
+            }
+            self.back(&mut state, |_| len)?;
         }
         let (mut extents, mut missing) = (Vec::new(), len);
         while missing > 0 {
@@ -237,25 +259,24 @@ impl Allocator {
     /// Like [`allocate`](Self::allocate), but from the home area while that is large enough.
     pub(crate) fn allocate_at_home(self: &Arc<Self>, len: u64) -> Result<Lease> {
         let mut state = self.state.lock();
-        // One journal at each end of the area leaves room for the next, whatever its size up to half.
+        // One manifest at each end of the area leaves room for the next, whatever its size up to half.
         let (lowest, highest) = (state.home.iter().next(), state.home.iter().next_back());
         let at_top = highest.filter(|hole| hole.len >= len && hole.end() == self.home_end);
         let at_top = at_top.map(|hole| Extent { offset: hole.end() - len, len });
-        match at_top.or(lowest.filter(|hole| hole.len >= len).map(|hole| Extent { len, ..hole })) {
-            Some(extent) if self.disk.device.reserve(extent.offset, extent.len).is_ok() => {
-                let extents = vec![state.home.take(extent)];
-                Ok(self.lease(&mut state, extents))
-            }
-            _ => {
-                drop(state);
-                self.allocate(len)
-            }
+        let found = at_top.or(lowest.filter(|hole| hole.len >= len).map(|hole| Extent { len, ..hole }));
+        let lease = found.map(|extent| {
+            let extents = vec![state.home.take(extent)];
+            (extent, self.lease(&mut state, extents))
+        });
+        drop(state);
+        match lease.filter(|(extent, _)| self.disk.device.reserve(extent.offset, extent.len).is_ok()) {
+            Some((_, lease)) => Ok(lease),
+            None => self.allocate(len),
         }
     }
 
-    pub(crate) fn set_journal_reserve(&self, ample_bytes: u64, least_bytes: u64) {
-        let mut state = self.state.lock();
-        (state.journal_ample_bytes, state.journal_least_bytes) = (ample_bytes, least_bytes);
+    pub(crate) fn set_manifest_reserve(&self, reserve: ManifestReserve) {
+        self.state.lock().manifest = reserve;
     }
 
     pub(crate) fn grow(&self, end: u64) {
@@ -269,14 +290,14 @@ impl Allocator {
         if !self.discards {
             return 0;
         }
-        let kept = state.promised_bytes + self.reserve_bytes(state, Need::Ordinary) + BACKING_STEP_BYTES;
+        let kept = self.spoken_for(state, Need::Ordinary) + BACKING_STEP_BYTES;
         state.backed.bytes().saturating_sub(kept) / SECTOR * SECTOR
     }
 
     /// Returns free space beyond the reserves to the host.
     pub(crate) fn give_back(&self) {
         loop {
-            let mut state = self.state.lock();
+            let (_host, mut state) = (self.host.lock(), self.state.lock());
             let surplus = self.surplus_bytes(&state);
             let Some(highest) = state.backed.iter().next_back().filter(|_| surplus > 0) else { return };
             let len = highest.len.min(surplus).min(256 << 20);
@@ -291,8 +312,9 @@ impl Allocator {
     /// Returns whatever the host still holds of the space that was free at open, as it may after a crash.
     pub(crate) fn discard_bare(&self) -> Result<()> {
         let image_end = self.disk.device.len_bytes()?;
-        let state = self.state.lock();
-        for hole in state.bare.iter().take_while(|hole| self.discards && hole.offset < image_end) {
+        let _host = self.host.lock();
+        let holes: Vec<Extent> = self.state.lock().bare.iter().collect();
+        for hole in holes.into_iter().take_while(|hole| self.discards && hole.offset < image_end) {
             let _ =
                 self.disk.device.discard(hole.offset, hole.len.min(image_end.next_multiple_of(SECTOR) - hole.offset));
         }
@@ -303,12 +325,18 @@ impl Allocator {
         self.state.lock().leased_bytes
     }
 
-    /// The bytes in use or promised, and the bytes that ordinary writes may still take.
+    /// The bytes in use, promised or set aside, and the bytes that ordinary writes may still take.
     pub(crate) fn used_and_free_bytes(&self) -> (u64, u64) {
+        let (used_bytes, free_bytes) = self.balance();
+        (used_bytes, free_bytes.max(0) as u64)
+    }
+
+    /// The same, but what is free is negative if the reserve has been touched.
+    pub(crate) fn balance(&self) -> (u64, i64) {
         let host_free = self.disk.device.host_free_bytes().unwrap_or(u64::MAX);
         let state = self.state.lock();
-        let free = state.backed.bytes() + state.bare.bytes().min(host_free);
-        let spoken_for = state.promised_bytes + self.reserve_bytes(&state, Need::Ordinary);
-        (state.leased_bytes + state.promised_bytes, free.saturating_sub(spoken_for))
+        let free_bytes = state.backed.bytes() + state.bare.bytes().min(host_free);
+        let used_bytes = state.leased_bytes + state.promised_bytes + state.set_aside_bytes;
+        (used_bytes, free_bytes as i64 - self.spoken_for(&state, Need::Ordinary) as i64)
     }
 }

@@ -1,90 +1,156 @@
-//! Which parts of which runs the skeleton refers to. This stands in for reference counts.
+//! Which nodes the tree has, and which parts of which runs they refer to. This stands in for stored reference counts.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Edge, Knowledge, Node, Slice, unique_nodes};
-use crate::range::{Range, union};
-use crate::run::{Reader, Run};
+use smallvec::SmallVec;
 
-/// The slices of one run.
-pub(crate) struct Usage<'a> {
-    pub run: &'a Arc<Run>,
-    /// Each with its range in the run.
-    slices: Vec<(Range, &'a Slice)>,
-    /// The ranges that more than one slice refers to.
-    shared: Vec<Range>,
+use super::{Edge, Node, Usage};
+use crate::run::Reader;
+
+/// Ids of nodes. Most nodes have one parent, and most runs one holder.
+type Ids = SmallVec<[u64; 2]>;
+
+/// Stands for the tree itself, as the parent of its root.
+const TREE: u64 = u64::MAX;
+
+#[derive(Default)]
+pub(crate) struct Census {
+    root: Option<u64>,
+    /// Each node with a parent for each edge to it.
+    nodes: HashMap<u64, (Arc<Node>, Ids)>,
+    /// For each run, a node for each slice of it.
+    holders: HashMap<u64, Ids>,
 }
 
-pub(crate) struct Census<'a> {
-    pub nodes: Vec<&'a Node>,
-    /// By the run's id.
-    pub runs: BTreeMap<u64, Usage<'a>>,
+/// What a census tells as it follows the tree.
+pub(crate) enum Event<'a> {
+    /// The node is new, or may share less than it did.
+    NodeChanged(&'a Node),
+    NodeGone(&'a Node),
+    /// The run with this id is new, or less of it may be visible.
+    RunChanged(u64),
+    RunGone(u64),
 }
 
-impl<'a> Census<'a> {
-    pub(crate) fn of(tops: impl IntoIterator<Item = &'a Edge>) -> Self {
-        let nodes = unique_nodes(tops, |_| true);
-        let mut runs = BTreeMap::new();
-        for slice in nodes.iter().flat_map(|node| node.slices()) {
-            let unused = || Usage { run: &slice.run, slices: Vec::new(), shared: Vec::new() };
-            runs.entry(slice.run.id).or_insert_with(unused).slices.push((slice.range_in_run(), slice));
-        }
-        runs.values_mut().for_each(Usage::find_shared);
-        Self { nodes, runs }
+/// By how many slices, and how many bytes, the references to each run have grown.
+type Growth = HashMap<u64, (i64, i64)>;
+
+impl Census {
+    pub(crate) fn of(root: Option<&Edge>) -> Self {
+        let mut census = Self::default();
+        census.follow(root, |_| {});
+        census
     }
 
-    /// Whether a copy of `slice` would leave the original in use. Clones that share the whole node do not count,
-    /// since a change to the node serves them all.
-    pub(crate) fn is_shared(&self, slice: &Slice) -> bool {
-        let shared = &self.runs[&slice.run.id].shared;
-        !shared.is_empty() && !crate::range::overlapping(shared, slice.range_in_run().as_ref()).is_empty()
+    /// Becomes the census of another tree, in time that follows what the two do not share.
+    pub(crate) fn follow(&mut self, root: Option<&Edge>, mut tell: impl FnMut(Event<'_>)) {
+        let mut growth = Growth::new();
+        if let Some(root) = root {
+            self.add(&root.node, TREE, &mut growth, &mut tell);
+        }
+        if let Some(old) = std::mem::replace(&mut self.root, root.map(|root| root.node.id)) {
+            self.remove(old, TREE, &mut growth, &mut tell);
+        }
+        for (run, (slices, bytes)) in growth {
+            match self.holders.get(&run) {
+                None => tell(Event::RunGone(run)),
+                Some(holders) if slices < 0 || bytes < 0 => {
+                    tell(Event::RunChanged(run));
+                    holders.iter().for_each(|id| tell(Event::NodeChanged(self.node(*id))));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn add(&mut self, node: &Arc<Node>, parent: u64, growth: &mut Growth, tell: &mut impl FnMut(Event<'_>)) {
+        let (_, parents) = self.nodes.entry(node.id).or_insert_with(|| (node.clone(), Ids::new()));
+        parents.push(parent);
+        if parents.len() > 1 {
+            return;
+        }
+        tell(Event::NodeChanged(node));
+        for slice in node.slices() {
+            let holders = self.holders.entry(slice.run.id).or_default();
+            holders.push(node.id);
+            if holders.len() == 1 {
+                tell(Event::RunChanged(slice.run.id));
+            } else {
+                let (slices, bytes) = growth.entry(slice.run.id).or_default();
+                (*slices, *bytes) = (*slices + 1, *bytes + slice.size.bytes as i64);
+            }
+        }
+        node.targets().for_each(|edge| self.add(&edge.node, node.id, growth, tell));
+    }
+
+    fn remove(&mut self, id: u64, parent: u64, growth: &mut Growth, tell: &mut impl FnMut(Event<'_>)) {
+        let Entry::Occupied(mut entry) = self.nodes.entry(id) else { unreachable!("a node was never counted") };
+        if !take_one(&mut entry.get_mut().1, parent) {
+            return;
+        }
+        let (node, _) = entry.remove();
+        tell(Event::NodeGone(&node));
+        for slice in node.slices() {
+            if self.holders.get_mut(&slice.run.id).is_some_and(|holders| take_one(holders, id)) {
+                self.holders.remove(&slice.run.id);
+            }
+            let (slices, bytes) = growth.entry(slice.run.id).or_default();
+            (*slices, *bytes) = (*slices - 1, *bytes - slice.size.bytes as i64);
+        }
+        node.targets().for_each(|edge| self.remove(edge.node.id, id, growth, tell));
+    }
+
+    /// How many nodes there are.
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(crate) fn leaves(&self) -> usize {
+        self.nodes.values().filter(|(node, _)| node.height == 0).count()
+    }
+
+    pub(crate) fn runs(&self) -> usize {
+        self.holders.len()
+    }
+
+    pub(crate) fn node(&self, id: u64) -> &Node {
+        &self.nodes[&id].0
+    }
+
+    /// The nodes that have slices of a run.
+    pub(crate) fn holders(&self, run: u64) -> impl Iterator<Item = u64> {
+        self.holders[&run].iter().copied()
+    }
+
+    pub(crate) fn usage(&self, run: u64) -> Usage<'_> {
+        let mut holders = self.holders[&run].clone();
+        holders.sort_unstable();
+        holders.dedup();
+        Usage::of(holders.iter().flat_map(|id| self.node(*id).slices()).filter(|slice| slice.run.id == run))
+    }
+
+    /// Some nodes, and all that lie on a way to them.
+    pub(crate) fn with_ancestors(&self, nodes: impl Iterator<Item = u64>) -> HashSet<u64> {
+        let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(nodes));
+        while let Some(id) = pending.pop() {
+            if id != TREE && found.insert(id) {
+                pending.extend(&self.nodes[&id].1);
+            }
+        }
+        found
     }
 
     /// The device bytes that would be left if every run were compacted.
     pub(crate) fn visible_device_bytes(&self, reader: &Reader) -> u64 {
-        self.runs.values().map(|usage| usage.visible_share(reader, usage.run.device_bytes())).sum()
+        let usages = self.holders.keys().map(|run| self.usage(*run));
+        usages.map(|usage| usage.visible_share(reader, usage.run.device_bytes())).sum()
     }
 }
 
-impl Usage<'_> {
-    fn find_shared(&mut self) {
-        self.slices.sort_by(|(a, _), (b, _)| a.start.cmp(&b.start));
-        let mut shared = Vec::new();
-        let mut farthest = self.slices[0].0.as_ref();
-        for (range, _) in &self.slices[1..] {
-            shared.extend(farthest.intersect(range.as_ref()).map(|both| both.to_owned()));
-            if range.end.as_ref() > farthest.end {
-                farthest = range.as_ref();
-            }
-        }
-        self.shared = union(shared);
-    }
-
-    pub(crate) fn is_damaged(&self) -> bool {
-        self.slices.iter().any(|(_, slice)| slice.knowledge == Knowledge::Damaged)
-    }
-
-    /// In the run's own keys.
-    pub(crate) fn visible_ranges(&self) -> Vec<Range> {
-        union(self.slices.iter().map(|(range, _)| range.clone()).collect())
-    }
-
-    /// The part of `bytes` that stands for what is visible of the run.
-    pub(crate) fn visible_share(&self, reader: &Reader, bytes: u64) -> u64 {
-        let mut visible = 0u64;
-        for range in self.visible_ranges() {
-            let from = self.slices.partition_point(|(other, _)| other.start < range.start);
-            let mut alike = self.slices[from..].iter().take_while(|(other, _)| other.start == range.start);
-            visible += match alike.find(|(other, slice)| *other == range && slice.knowledge != Knowledge::Unmeasured) {
-                Some((_, slice)) => slice.size.bytes,
-                None => {
-                    let all = Slice { knowledge: Knowledge::Unmeasured, ..Slice::whole(self.run.clone(), range) };
-                    all.measured(reader).iter().map(|piece| piece.size.bytes).sum()
-                }
-            };
-        }
-        let whole = self.run.size.bytes;
-        (u128::from(bytes) * u128::from(visible.min(whole)) / u128::from(whole)) as u64
-    }
+/// Returns whether none is left.
+fn take_one(ids: &mut Ids, id: u64) -> bool {
+    ids.swap_remove(ids.iter().position(|other| *other == id).expect("a reference was never counted"));
+    ids.is_empty()
 }

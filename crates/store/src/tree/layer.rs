@@ -3,30 +3,12 @@
 use std::sync::Arc;
 
 use super::Edge;
-use crate::range::{Range, RangeRef, overlapping};
+use crate::range::{Range, RangeRef, Translation, overlapping};
 use crate::run::{Run, Size};
-
-/// How a key where a slice lies becomes a key of its run: `strip` bytes go from its front, and `prefix` comes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Translation {
-    pub strip: usize,
-    pub prefix: Vec<u8>,
-}
-
-impl Translation {
-    pub(crate) fn to_run(&self, range: RangeRef<'_>) -> Range {
-        range.rebased(self.strip, &self.prefix)
-    }
-
-    /// The translation for keys that have `depth` more bytes in front.
-    pub(crate) fn deeper(&self, depth: usize) -> Self {
-        Self { strip: self.strip + depth, prefix: self.prefix.clone() }
-    }
-}
 
 /// What is known of the contents of a slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Knowledge {
+pub(crate) enum SliceState {
     /// It was cut without a look at the run. Its size is an upper bound, and it may hold nothing.
     Unmeasured,
     /// Its range runs from its first key to its last.
@@ -42,7 +24,7 @@ pub(crate) struct Slice {
     pub range: Range,
     pub translation: Translation,
     pub size: Size,
-    pub knowledge: Knowledge,
+    pub state: SliceState,
 }
 
 impl PartialEq for Slice {
@@ -54,18 +36,18 @@ impl PartialEq for Slice {
 impl Slice {
     /// All of a run whose keys span `range`, under its own names.
     pub(crate) fn whole(run: Arc<Run>, range: Range) -> Self {
-        Self { size: run.size, run, range, translation: Translation::default(), knowledge: Knowledge::Measured }
+        Self { size: run.size, run, range, translation: Translation::default(), state: SliceState::Measured }
     }
 
     /// `piece` lies within the slice.
     pub(crate) fn narrowed(&self, piece: RangeRef<'_>) -> Self {
-        let unchanged = piece == self.range.as_ref() || self.knowledge == Knowledge::Damaged;
+        let unchanged = piece == self.range.as_ref() || self.state == SliceState::Damaged;
         Self {
             run: self.run.clone(),
             range: piece.to_owned(),
             translation: self.translation.clone(),
             size: self.size,
-            knowledge: if unchanged { self.knowledge } else { Knowledge::Unmeasured },
+            state: if unchanged { self.state } else { SliceState::Unmeasured },
         }
     }
 
@@ -83,7 +65,7 @@ impl Slice {
         let range = self.range.as_ref();
         let around = range.without(std::slice::from_ref(damaged)).into_iter().map(|piece| self.narrowed(piece));
         let inside = range.intersect(damaged.as_ref()).map(|piece| self.narrowed(piece));
-        around.chain(inside.map(|slice| Self { knowledge: Knowledge::Damaged, ..slice })).collect()
+        around.chain(inside.map(|slice| Self { state: SliceState::Damaged, ..slice })).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The header work that needs a look at runs: measuring slices and choosing where to divide a leaf.
 
-use super::{Knowledge, Slice, policy};
+use super::{Slice, SliceState, policy};
 use crate::message::Kind;
 use crate::options::Shape;
 use crate::range::{Cut, CutRef, Range, RangeRef};
@@ -10,7 +10,7 @@ impl Slice {
     /// The slice with its true size and the tightest range: nothing if it is empty, and more than one if its ends
     /// are damaged. Reads at most the two blocks at its ends.
     pub(crate) fn measured(self, reader: &Reader) -> Vec<Self> {
-        if self.knowledge != Knowledge::Unmeasured {
+        if self.state != SliceState::Unmeasured {
             return vec![self];
         }
         match self.measure(reader) {
@@ -21,7 +21,7 @@ impl Slice {
 
     /// Forgets a measured size. Division that trusted a wrong one would never end.
     fn doubted(self) -> Self {
-        if self.knowledge == Knowledge::Measured { Self { knowledge: Knowledge::Unmeasured, ..self } } else { self }
+        if self.state == SliceState::Measured { Self { state: SliceState::Unmeasured, ..self } } else { self }
     }
 
     fn measure(&self, reader: &Reader) -> Result<Option<Self>, Range> {
@@ -60,7 +60,7 @@ impl Slice {
         }
         Ok(first.map(|first| {
             let range = self.range_here(Range::inclusive(&first, &last).as_ref());
-            Self { range, size, knowledge: Knowledge::Measured, ..self.clone() }
+            Self { range, size, state: SliceState::Measured, ..self.clone() }
         }))
     }
 }
@@ -84,7 +84,7 @@ pub(super) fn divide(slices: Vec<Slice>, reader: &Reader, shape: Shape) -> Vec<V
 fn middle(slices: &[Slice], reader: &Reader) -> Cut {
     // Where each block starts, its bytes, and whether it is the first of its slice.
     let mut blocks: Vec<(Vec<u8>, u64, bool)> = Vec::new();
-    for slice in slices.iter().filter(|slice| slice.knowledge == Knowledge::Measured) {
+    for slice in slices.iter().filter(|slice| slice.state == SliceState::Measured) {
         let mut first_bytes = slice.size.bytes;
         if let Ok(index) = reader.index(&slice.run) {
             let (start, translation) = (&slice.range.start.key, &slice.translation);

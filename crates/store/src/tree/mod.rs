@@ -9,13 +9,15 @@ mod node;
 pub(crate) mod policy;
 mod reshape;
 mod rewrite;
+mod usage;
 mod verify;
 
-pub(crate) use census::{Census, Usage};
-pub(crate) use layer::{Knowledge, Layer, Slice, Translation};
+pub(crate) use census::{Census, Event};
+pub(crate) use layer::{Layer, Slice, SliceState};
 pub(crate) use node::{Draft, Edge, Node, Summary};
 pub(crate) use reshape::Reshaper;
-pub(crate) use rewrite::unique_nodes;
+pub(crate) use rewrite::{Change, unique_nodes};
+pub(crate) use usage::Usage;
 pub(crate) use verify::verify;
 
 /// All that is in runs.

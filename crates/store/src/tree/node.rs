@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::policy::{self, Chore};
 use super::{Layer, Slice};
@@ -9,8 +10,12 @@ use crate::options::Shape;
 use crate::range::{Range, RangeRef};
 use crate::run::Size;
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 /// A header. Its keys are lifted: they lack the longest prefix that they all share, which its edges supply.
 pub(crate) struct Node {
+    /// Never stored, and never used twice in a process.
+    pub id: u64,
     /// Zero for a leaf, whose layers are all slices.
     pub height: usize,
     /// Newest first.
@@ -21,7 +26,7 @@ pub(crate) struct Node {
     pub extent: Range,
     pub chore: Option<Chore>,
     pub summary: Summary,
-    /// Where the journal has this node.
+    /// Where the manifest has this node.
     pub saved_as: AtomicU64,
 }
 
@@ -86,11 +91,6 @@ impl Node {
 
     pub(crate) fn holds_range_messages(&self) -> bool {
         self.layers.iter().any(|layer| layer.slice().is_none())
-    }
-
-    /// Names the node for as long as it lives.
-    pub(crate) fn address(&self) -> usize {
-        std::ptr::from_ref(self).addr()
     }
 }
 
@@ -157,7 +157,8 @@ impl Draft {
         let summary = draft.summary(chore);
         let Self { height, layers, edges } = draft;
         let extent = range.as_ref().rebased(lift, &[]);
-        let node = Node { height, layers, edges, extent, chore, summary, saved_as: AtomicU64::new(0) };
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let node = Node { id, height, layers, edges, extent, chore, summary, saved_as: AtomicU64::new(0) };
         Some(Edge { range, node: Arc::new(node) })
     }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops;
 
-use super::{Draft, Knowledge, Layer, Node, Slice};
+use super::{Draft, Layer, Node, Slice, SliceState};
 use crate::options::Shape;
 use crate::range::RangeRef;
 use crate::run::Size;
@@ -14,7 +14,10 @@ const MAX_DEPTH: usize = 6;
 const MAX_SLICES: usize = 12;
 /// A leaf in more pieces than this is rewritten.
 const MAX_PIECES: usize = 64;
+/// The most slices in one merge. Each is read through a buffer of its own.
 const MAX_WINDOW: usize = 32;
+/// How many small slices make a leaf.
+const SMALL_PER_LEAF: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Chore {
@@ -31,7 +34,7 @@ pub(crate) enum Chore {
 impl Shape {
     /// Slices below this are cheaper to copy than to keep track of, even when they are shared.
     pub(crate) fn small_bytes(self) -> u64 {
-        (self.leaf_bytes / 256).max(self.block_bytes as u64)
+        (self.leaf_bytes / SMALL_PER_LEAF).max(self.block_bytes as u64)
     }
 
     pub(crate) fn min_edges(self) -> usize {
@@ -44,7 +47,7 @@ pub(super) fn chore(draft: &Draft, shape: Shape) -> Option<Chore> {
     let Some(slices) = draft.layers.iter().map(Layer::slice).collect::<Option<Vec<_>>>() else {
         return Some(Chore::Flush);
     };
-    if slices.iter().any(|slice| slice.knowledge == Knowledge::Unmeasured) {
+    if slices.iter().any(|slice| slice.state == SliceState::Unmeasured) {
         return Some(Chore::Measure);
     }
     if draft.height == 0 && is_oversized(&slices, shape) {
@@ -80,7 +83,7 @@ pub(super) fn depth<'a>(ranges: impl Iterator<Item = RangeRef<'a>>) -> usize {
 
 /// Whether a leaf is too large, and has two keys to divide.
 pub(super) fn is_oversized(slices: &[&Slice], shape: Shape) -> bool {
-    let readable = || slices.iter().filter(|slice| slice.knowledge == Knowledge::Measured);
+    let readable = || slices.iter().filter(|slice| slice.state == SliceState::Measured);
     let Some(first) = readable().next() else { return false };
     readable().map(|slice| slice.size).sum::<Size>().bytes > shape.leaf_bytes * 3 / 2
         && readable().any(|slice| slice.size.messages > 1 || slice.range.start != first.range.start)
@@ -152,7 +155,7 @@ impl<'a> Plan<'a> {
 
 fn plan_merge(mut slices: Vec<&Slice>, is_leaf: bool, shape: Shape) -> Option<Plan<'_>> {
     let is_small = |slice: &Slice| slice.size.bytes < shape.small_bytes();
-    let is_damaged = |slice: &Slice| slice.knowledge == Knowledge::Damaged;
+    let is_damaged = |slice: &Slice| slice.state == SliceState::Damaged;
     let too_deep = depth(slices.iter().map(|slice| slice.range.as_ref())).saturating_sub(MAX_DEPTH);
     let too_many = slices.iter().filter(|slice| is_small(slice)).count().saturating_sub(MAX_SLICES);
     let urgency = 1 + too_deep.max(too_many.div_ceil(MAX_SLICES));
@@ -193,6 +196,9 @@ fn sink(slices: &mut [&Slice], is_small: impl Fn(&Slice) -> bool) {
 
 /// The adjacent slices whose merge does most for each byte that it writes, which favours many of a similar size.
 fn best_window(slices: &[&Slice], stays: impl Fn(usize) -> bool, shape: Shape) -> Option<ops::Range<usize>> {
+    // A cheap merge removes a layer as well as a dear one does. So size counts against a window, by so much that
+    // one of a whole leaf must gain twice what one of a small slice does.
+    let size_exponent = 1.0 / f64::from(SMALL_PER_LEAF.ilog2());
     let mut best: Option<(f64, ops::Range<usize>)> = None;
     for start in 0..slices.len() {
         let (mut bytes, mut weighted_logs) = (0.0, 0.0);
@@ -201,8 +207,8 @@ fn best_window(slices: &[&Slice], stays: impl Fn(usize) -> bool, shape: Shape) -
             let size = (slices[end].size.bytes + shape.small_bytes() / 4) as f64;
             bytes += size;
             weighted_logs += size * size.log2();
-            // The entropy of the sizes is how many doublings the average byte gains. Cheaper merges go first.
-            let score = (bytes.log2() - weighted_logs / bytes) / bytes.sqrt().sqrt().sqrt();
+            // The entropy of the sizes is how many doublings the average byte gains.
+            let score = (bytes.log2() - weighted_logs / bytes) / bytes.powf(size_exponent);
             if end > start && best.as_ref().is_none_or(|(best, _)| score > *best) {
                 best = Some((score, start..end + 1));
             }

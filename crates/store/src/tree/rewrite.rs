@@ -1,7 +1,6 @@
 //! Changing nodes throughout the skeleton, without unsharing what is shared.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use super::policy::Chore;
 use super::{Draft, Edge, Node, Reshaper, Summary, measure};
@@ -13,21 +12,21 @@ struct Pass<'a, Enter, Apply> {
     reshaper: Reshaper<'a>,
     enter: Enter,
     apply: Apply,
-    /// What each node became, if it changed. The node is kept so that its address is not used again.
-    done: HashMap<usize, (Arc<Node>, Option<Vec<Edge>>)>,
+    /// What each node became, if it changed.
+    done: HashMap<u64, Option<Vec<Edge>>>,
 }
 
-impl<Enter: Fn(&Summary) -> bool, Apply: FnMut(&Node) -> Change> Pass<'_, Enter, Apply> {
+impl<Enter: Fn(&Node) -> bool, Apply: FnMut(&Node) -> Change> Pass<'_, Enter, Apply> {
     fn edge(&mut self, edge: &Edge) -> Option<Vec<Edge>> {
         let node = &edge.node;
-        if !(self.enter)(&node.summary) {
+        if !(self.enter)(node) {
             return None;
         }
-        if !self.done.contains_key(&node.address()) {
+        if !self.done.contains_key(&node.id) {
             let outcome = self.node(node);
-            self.done.insert(node.address(), (node.clone(), outcome));
+            self.done.insert(node.id, outcome);
         }
-        let parts = self.done[&node.address()].1.as_ref()?;
+        let parts = self.done[&node.id].as_ref()?;
         Some(parts.iter().map(|part| part.rebased(0, edge.prefix())).collect())
     }
 
@@ -62,7 +61,7 @@ impl Reshaper<'_> {
     pub(crate) fn rewrite(
         self,
         root: &Edge,
-        enter: impl Fn(&Summary) -> bool,
+        enter: impl Fn(&Node) -> bool,
         apply: impl FnMut(&Node) -> Change,
     ) -> Option<Edge> {
         let mut pass = Pass { reshaper: self, enter, apply, done: HashMap::new() };
@@ -77,7 +76,7 @@ impl Reshaper<'_> {
     ) -> Option<Edge> {
         let mut root = self.crown(root.into_iter().collect())?;
         while due(&root.node.summary) {
-            root = self.rewrite(&root, due, &apply)?;
+            root = self.rewrite(&root, |node| due(&node.summary), &apply)?;
         }
         Some(root)
     }
@@ -110,8 +109,8 @@ pub(crate) fn unique_nodes<'a>(
     tops: impl IntoIterator<Item = &'a Edge>,
     enter: impl Fn(&Node) -> bool,
 ) -> Vec<&'a Node> {
-    fn visit<'a>(node: &'a Node, enter: &impl Fn(&Node) -> bool, seen: &mut HashSet<usize>, nodes: &mut Vec<&'a Node>) {
-        if enter(node) && seen.insert(node.address()) {
+    fn visit<'a>(node: &'a Node, enter: &impl Fn(&Node) -> bool, seen: &mut HashSet<u64>, nodes: &mut Vec<&'a Node>) {
+        if enter(node) && seen.insert(node.id) {
             node.targets().for_each(|edge| visit(&edge.node, enter, seen, nodes));
             nodes.push(node);
         }

@@ -304,3 +304,36 @@ fn small_values_that_are_read_one_by_one_in_order_are_fetched_once() {
         store.space()
     );
 }
+
+#[test]
+fn what_is_removed_before_its_commit_is_never_written() {
+    for values in [100, 1000] {
+        let ((device, store), random) = (create(1 << 30, &options()), &mut Rng::with_seed(1));
+        let spent = cost(&device, || {
+            (0..values).for_each(|number| store.put(named("a/", number), noise(random, 4096)).unwrap());
+            write(&store, |batch| batch.put("kept", "yes").delete_prefix("a/"));
+            store.sync().unwrap();
+        });
+        assert!(spent.written_bytes <= 32 << 10, "{spent:?}");
+        assert_eq!(Store::open_on(device.crash(), options()).unwrap().get("kept").unwrap().unwrap(), "yes");
+    }
+}
+
+#[test]
+fn tidying_looks_only_at_what_has_changed() {
+    let ((device, store), random) = (create(1 << 30, &tiny()), &mut Rng::with_seed(1));
+    store.load((0..40_000).map(|number| Ok((named("a/", number), noise(random, 60))))).unwrap();
+    // Each run is left in two overlapping parts, and it takes a read to tell how much of such a run is visible.
+    write(&store, |batch| batch.clone_prefix("a/", "b/"));
+    for start in (0..40_000).step_by(30) {
+        write(&store, |batch| batch.delete_range(named("a/", start)..named("a/", start + 1)));
+        write(&store, |batch| batch.delete_range(named("b/", start + 9)..named("b/", start + 10)));
+    }
+    store.reclaim().unwrap();
+    store.drop_cache();
+    let spent = cost(&device, || {
+        store.put("c", "one more").unwrap();
+        store.reclaim().unwrap();
+    });
+    assert!(store.info().leaves > 1000 && spent.reads < 20, "{spent:?} {:?}", store.info());
+}

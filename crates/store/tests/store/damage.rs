@@ -92,7 +92,7 @@ fn wider_damage_is_reported_outlasts_merges_and_can_be_removed() {
     let empty_bytes = create(4 << 20, &options).1.space().used_bytes;
     for_each_seed(seeds(0..30), |seed| {
         let (random, mut image, mut model) = (&mut Rng::with_seed(seed), image.clone(), model.clone());
-        // The first copy of the journal is spared, and so are the superblocks.
+        // The first copy of the manifest is spared, and so are the superblocks.
         let runs: Vec<_> = sectors.iter().filter(|&&at| at >= (1 << 20) + (384 << 10)).collect();
         for _ in 0..6 {
             let at = *runs[random.usize(..runs.len())];
@@ -154,7 +154,7 @@ fn a_gap_in_the_log_refuses_the_open_and_salvage_gives_what_came_before() {
 fn an_image_cut_short_refuses_the_open_and_salvage_gives_the_rest() {
     let (image, model, _) = aged_image(&tiny());
     let mut partly_lost = 0;
-    // The superblocks, the log and the journal's home end here.
+    // The superblocks, the log and the manifest's home end here.
     for end in ((1 << 20) + (384 << 10)..2 << 20).step_by(16 * SECTOR) {
         let short = || SimDevice::from_bytes(&image[..end], 0);
         assert!(matches!(Store::open_on(short(), tiny()), Err(Error::Damaged(_))));

@@ -11,3 +11,4 @@ mod model;
 mod refusals;
 mod superblock;
 mod support;
+mod volume_needs;

@@ -1,4 +1,4 @@
-//! What the superblock holds: the version, the label, and the place of the journal.
+//! What the superblock holds: the version, the label, and the place of the manifest.
 
 use fastrand::Rng;
 use pandofs_store::sim::SimDevice;
@@ -85,7 +85,7 @@ fn what_is_no_store_has_no_identity() {
     }
 }
 
-/// The sectors of the first page of the journal's map, which the superblock names last but for a checksum and a label.
+/// The sectors of the first page of the manifest's map, which the superblock names last but for a checksum and a label.
 fn sectors_of_map(image: &[u8]) -> Vec<usize> {
     let named = |checksum: u64| {
         SLOTS.iter().any(|&slot| image[slot..][..256].windows(8).any(|bytes| bytes == checksum.to_le_bytes()))
@@ -95,7 +95,7 @@ fn sectors_of_map(image: &[u8]) -> Vec<usize> {
 }
 
 #[test]
-fn a_journal_may_lie_in_any_number_of_pieces() {
+fn a_manifest_may_lie_in_any_number_of_pieces() {
     let (options, random) = (tiny().leaf_bytes(1024).table_bytes(64 << 10), &mut Rng::with_seed(1));
     let ((device, store), mut model) = (create(48 << 20, &options), Model::new());
     // Each value is a run of two sectors, and every other one is removed.
@@ -124,7 +124,7 @@ fn a_journal_may_lie_in_any_number_of_pieces() {
 
     let image = device.bytes();
     let map = sectors_of_map(&image);
-    assert_eq!(map.len(), 2, "the journal fits the superblock");
+    assert_eq!(map.len(), 2, "the manifest fits the superblock");
     for at in map {
         let mut image = image.clone();
         image[at] ^= 1;

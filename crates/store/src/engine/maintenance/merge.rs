@@ -1,19 +1,21 @@
 //! Running merges: rewriting some of a node's slices as fewer.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Engine;
-use super::pace::Pace;
+use crate::engine::pace::{Pace, Pacer};
+use crate::engine::run_writer::RunWriter;
 use crate::error::{Error, Result};
 use crate::message::Kind;
 use crate::pool::in_parallel;
 use crate::range::{Direction, RangeRef};
-use crate::read::{Merger, Source};
-use crate::run::{Appetite, Fault, RunCursor};
+use crate::read::{Context, Merger, Source};
+use crate::run::{Fault, ReadHint, RunCursor};
 use crate::space::Need;
 use crate::tree::policy::{self, Plan};
-use crate::tree::{Draft, Layer, Node, Slice, Summary, Tree};
+use crate::tree::{Draft, Layer, Node, Slice};
 
 /// The most jobs that a round looks through for those that are the same.
 const MAX_JOBS: usize = 256;
@@ -31,28 +33,41 @@ impl Job<'_> {
     }
 }
 
-impl Engine {
-    /// Runs the first of `jobs`, a few leaves' worth at most. `enter` must lead to their nodes.
-    pub(super) fn run_jobs<'a>(
-        &self,
-        tree: &Tree,
-        jobs: impl Iterator<Item = Job<'a>>,
-        enter: fn(&Summary) -> bool,
-        pace: Pace,
-    ) -> Result<bool> {
-        let threads = self.merge_threads(pace);
+pub(super) struct Merges {
+    context: Arc<Context>,
+    runs: Arc<RunWriter>,
+    pacer: Arc<Pacer>,
+    count: AtomicU64,
+}
+
+impl Merges {
+    pub(super) fn new(context: &Arc<Context>, runs: &Arc<RunWriter>, pacer: &Arc<Pacer>) -> Self {
+        Self { context: context.clone(), runs: runs.clone(), pacer: pacer.clone(), count: AtomicU64::new(0) }
+    }
+
+    pub(super) fn runs(&self) -> &RunWriter {
+        &self.runs
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.count.load(Relaxed)
+    }
+
+    /// Runs the first of `jobs`, a few leaves' worth at most. Returns what their nodes are to become, by id.
+    pub(super) fn run<'a>(&self, jobs: impl Iterator<Item = Job<'a>>, pace: Pace) -> Result<HashMap<u64, Draft>> {
+        let (threads, shape) = (self.pacer.merge_threads(pace), self.context.shape);
         let mut groups: Vec<Vec<Job<'_>>> = Vec::new();
         // Threads that have several jobs each spend less of a round waiting for the last.
         let leaves = if pace == Pace::Hurried && threads > 1 { 4 * threads } else { threads };
-        let mut budget_bytes = self.shape.leaf_bytes.max(1 << 18) * leaves as u64;
+        let mut budget_bytes = shape.leaf_bytes.max(1 << 18) * leaves as u64;
         for job in jobs.take(MAX_JOBS) {
             let bytes = policy::total(job.plan.inputs()).bytes;
             if let Some(group) = groups.iter_mut().find(|group| group[0].is_same_merge(&job)) {
                 group.push(job);
             } else if budget_bytes > 0
-                && (job.need != Need::Ordinary || self.allocator.promise(bytes, job.need).is_ok())
+                && (job.need != Need::Ordinary || self.runs.allocator().promise(bytes, job.need).is_ok())
             {
-                budget_bytes = budget_bytes.saturating_sub(bytes + self.shape.small_bytes());
+                budget_bytes = budget_bytes.saturating_sub(bytes + shape.small_bytes());
                 groups.push(vec![job]);
             }
         }
@@ -67,12 +82,10 @@ impl Engine {
                 let (newer, older) = (&plan.slices[..plan.window.start], &plan.slices[plan.window.end..]);
                 let slices = newer.iter().copied().chain(&outputs).chain(older.iter().copied());
                 let layers = slices.cloned().map(Layer::Slice).collect();
-                drafts.insert(node.address(), Draft { height: node.height, layers, edges: node.edges.clone() });
+                drafts.insert(node.id, Draft { height: node.height, layers, edges: node.edges.clone() });
             }
         }
-        let Some(root) = tree.root.as_ref().filter(|_| !drafts.is_empty()) else { return Ok(false) };
-        self.replace_root(self.reshaper().rewrite(root, enter, |node| Some(vec![drafts.remove(&node.address())?])), 0);
-        Ok(true)
+        Ok(drafts)
     }
 
     /// The slices to put in place of a job's inputs. If one is damaged, they are the same with the damage set apart.
@@ -95,7 +108,7 @@ impl Engine {
                 &input.translation,
                 range,
                 Direction::Forward,
-                Appetite::Once,
+                ReadHint::Once,
             ) {
                 Ok(cursor) => {
                     opened.extend(cursor.is_some().then_some(input));
@@ -107,7 +120,7 @@ impl Engine {
 
         let range = inputs.iter().map(|input| input.range.as_ref()).reduce(RangeRef::hull).unwrap_or(RangeRef::ALL);
         let (mut merger, mut fault) = (Merger::new(sources, range, Direction::Forward, is_bottom), None);
-        let outputs = self.emit(policy::total(inputs).bytes, Some(job.need), |sink| {
+        let outputs = self.runs.write_all(policy::total(inputs).bytes, Some(job.need), |sink| {
             while merger.advance(context).map_err(|found| fault.insert(found).1.error.clone())? {
                 let (kind, payload) = merger.message();
                 if !(is_bottom && kind == Kind::Delete) {
@@ -116,7 +129,7 @@ impl Engine {
             }
             Ok(())
         });
-        self.merges.fetch_add(1, Relaxed);
+        self.count.fetch_add(1, Relaxed);
         match (outputs, fault) {
             (Err(Error::Damaged(_)), Some((source, fault))) => {
                 Ok(set_apart(source.map(|source| opened[source]), &fault))

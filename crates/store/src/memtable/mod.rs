@@ -1,4 +1,4 @@
-//! The memory table: the newest messages, before they are sealed into runs.
+//! The memtable: the newest messages, before they are sealed into runs.
 
 mod arena;
 mod pages;
@@ -27,17 +27,17 @@ pub(crate) struct RangeMessage {
     pub target: Option<Edge>,
 }
 
-/// A clone of a table is a snapshot, and costs two counts.
+/// A clone of a memtable is a snapshot, and costs two counts.
 #[derive(Clone, Default)]
-pub(crate) struct Table {
+pub(crate) struct Memtable {
     /// All of these are newer than the range messages that cover them.
     pub points: Points,
     /// Disjoint, by where they start.
     ranges: OrdMap<Cut, RangeMessage>,
 }
 
-impl Table {
-    /// A table of about `count` messages, given oldest first. Folding them must not make them grow.
+impl Memtable {
+    /// A memtable of about `count` messages, given oldest first. Folding them must not make them grow.
     pub(crate) fn of(messages: impl Iterator<Item = Entry>, count: usize, functions: &Functions) -> Result<Self> {
         let mut entries = Vec::with_capacity(count);
         entries.extend(messages.map(|entry| (head(entry.key()), entry)));
@@ -57,11 +57,21 @@ impl Table {
         !self.ranges.is_empty()
     }
 
+    /// Whether its messages to single keys come to no more than this. It looks at no more than that either.
+    pub(crate) fn holds_at_most(&self, mut bytes: usize) -> bool {
+        let Some(mut cursor) = self.points.cursor(RangeRef::ALL, Direction::Forward) else { return true };
+        while cursor.advance() {
+            let Some(left) = bytes.checked_sub(cursor.entry().record.len()) else { return false };
+            bytes = left;
+        }
+        true
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &Edge> {
         self.ranges.values().filter_map(|message| message.target.as_ref())
     }
 
-    /// Returns how many bytes the table grew by beyond the entry's own.
+    /// Returns how many bytes the memtable grew by beyond the entry's own.
     pub(crate) fn insert(&mut self, entry: Entry, functions: &Functions) -> Result<usize> {
         let mut grown = Ok(0);
         self.points.insert(entry, |old, new| grown = fold(old, new, functions));
@@ -90,7 +100,7 @@ impl Table {
             .take_while(|message| message.range.start < range.end)
     }
 
-    /// Makes `message` all that the table says about its range.
+    /// Makes `message` all that the memtable says about its range.
     pub(crate) fn replace_range(&mut self, message: RangeMessage, reshaper: Reshaper<'_>) {
         self.points.remove(message.range.as_ref());
         for old in self.ranges_in(&message.range).cloned().collect::<Vec<_>>() {

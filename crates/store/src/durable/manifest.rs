@@ -1,22 +1,22 @@
-//! The journal: two copies of the skeleton, to which each checkpoint adds a frame with the headers that are new.
+//! The manifest: two copies of the skeleton, to which each checkpoint adds a frame with the headers that are new.
 //!
 //! A frame is a checksum, a length and records, padded to whole sectors. Each checksum is seeded by the one before,
-//! and the superblock holds the last. A journal is made twice as large as its first frame, and replaced when full.
+//! and the superblock holds the last. A manifest is made twice as large as its first frame, and replaced when full.
 
 use std::sync::Arc;
 
-use super::place::{JournalPlace, Map, PAGE_EXTENTS};
+use super::place::{ManifestPlace, Map, PAGE_EXTENTS};
 use super::skeleton::{Declared, Loader, Numbering};
 use crate::codec::{Decoder, chained_checksum};
 use crate::device::{Buffer, Disk, SECTOR, SECTOR_BYTES};
 use crate::error::{Error, Result, ensure};
 use crate::options::Shape;
-use crate::space::{Allocator, Lease};
-use crate::tree::{Tree, unique_nodes};
+use crate::space::{Allocator, Lease, ManifestReserve};
+use crate::tree::Tree;
 
 const FRAME_HEADER_BYTES: usize = 16;
 
-impl JournalPlace {
+impl ManifestPlace {
     fn read_copy(&self, disk: &Disk, copy: usize) -> Buffer {
         disk.read_around_faults(&self.copies[copy], self.used_bytes).0
     }
@@ -57,25 +57,25 @@ fn frame(previous_checksum: u64, records: &[u8]) -> (Buffer, u64) {
     (frame, checksum)
 }
 
-pub(crate) struct Journal {
-    pub place: JournalPlace,
+pub(crate) struct Manifest {
+    pub place: ManifestPlace,
     numbering: Numbering,
     min_capacity_bytes: u64,
     is_retired: bool,
     room: Room,
-    /// That of the journal that the durable checkpoint still needs, if this one has replaced it.
+    /// That of the manifest that the durable checkpoint still needs, if this one has replaced it.
     old_rooms: Vec<Room>,
 }
 
-/// The space that a journal holds.
+/// The space that a manifest holds.
 #[derive(Default)]
 struct Room {
     _copies: Vec<Lease>,
     map: Map,
 }
 
-impl Journal {
-    /// A journal that has no space yet.
+impl Manifest {
+    /// A manifest that has no space yet.
     pub(crate) fn new(shape: Shape) -> Self {
         let min_capacity_bytes = (shape.leaf_bytes / 16).clamp(32 << 10, 256 << 10).next_multiple_of(SECTOR);
         let numbering = Numbering::default().restarted();
@@ -85,7 +85,7 @@ impl Journal {
 
     pub(crate) fn open(
         disk: &Disk,
-        mut place: JournalPlace,
+        mut place: ManifestPlace,
         shape: Shape,
         allocator: &Arc<Allocator>,
     ) -> Result<(Self, Loader)> {
@@ -103,22 +103,22 @@ impl Journal {
         let mut loader = Loader::new(shape);
         frames.into_iter().try_for_each(|records| loader.load(records))?;
         let _copies = place.copies.iter().map(|copy| allocator.claim(copy.clone())).collect::<Result<_>>()?;
-        let journal = Self { place, numbering: loader.numbering, room: Room { _copies, map }, ..Self::new(shape) };
-        journal.reserve_successor(allocator);
-        Ok((journal, loader))
+        let manifest = Self { place, numbering: loader.numbering, room: Room { _copies, map }, ..Self::new(shape) };
+        manifest.reserve_successor(allocator);
+        Ok((manifest, loader))
     }
 
-    /// The next journal has two copies. It would be up to twice as large as this one, and must hold what this does.
+    /// The next manifest has two copies. It would be up to twice as large as this one, and must hold what this does.
     fn reserve_successor(&self, allocator: &Allocator) {
         // At worst every sector is an extent, which a map must name.
         let with_map = |bytes: u64| bytes + bytes / PAGE_EXTENTS as u64;
-        allocator.set_journal_reserve(4 * self.place.capacity_bytes(), with_map(2 * self.place.used_bytes as u64));
+        let (ample_bytes, least_bytes) = (4 * self.place.capacity_bytes(), with_map(2 * self.place.used_bytes as u64));
+        allocator.set_manifest_reserve(ManifestReserve { ample_bytes, least_bytes });
     }
 
-    /// Whether so much of the journal is dead that a new one would be far smaller.
-    pub(crate) fn is_hollow(&self, tree: &Tree) -> bool {
-        self.place.capacity_bytes() > self.min_capacity_bytes
-            && (unique_nodes(tree.tops(), |_| true).len() as u64) < self.numbering.nodes / 4
+    /// Whether so much of the manifest is dead that a new one would be far smaller.
+    pub(crate) fn is_hollow(&self, live_nodes: usize) -> bool {
+        self.place.capacity_bytes() > self.min_capacity_bytes && (live_nodes as u64) < self.numbering.nodes / 4
     }
 
     /// Writes what is needed to load `tree`, without a flush, and leaves all that was written before as it is.
@@ -139,7 +139,7 @@ impl Journal {
             let allocate = |len| {
                 let leases = [allocator.allocate_at_home(len)?, allocator.allocate(len)?];
                 let copies = leases.each_ref().map(|lease| lease.extents.clone());
-                let mut place = JournalPlace { copies, map: None, used_bytes: 0, seed, last_checksum: seed };
+                let mut place = ManifestPlace { copies, map: None, used_bytes: 0, seed, last_checksum: seed };
                 let map = if place.lacks_map() { place.write_map(disk, allocator)? } else { Map::default() };
                 Ok((place, Room { _copies: leases.into(), map }))
             };
@@ -158,12 +158,12 @@ impl Journal {
         Ok(())
     }
 
-    /// Frees the journal that this one replaced. Call it once a superblock that names this one is durable.
+    /// Frees the manifest that this one replaced. Call it once a superblock that names this one is durable.
     pub(crate) fn confirm(&mut self) {
         self.old_rooms.clear();
     }
 
-    /// Version 1 had no maps, and could fill the superblock with extents. Gives such a journal a durable map.
+    /// Version 1 had no maps, and could fill the superblock with extents. Gives such a manifest a durable map.
     pub(super) fn make_nameable(&mut self, disk: &Disk, allocator: &Arc<Allocator>) -> Result<()> {
         if self.place.lacks_map() {
             self.room.map = self.place.write_map(disk, allocator)?;
@@ -178,7 +178,7 @@ impl Journal {
         (bad.count() + self.room.map.bad_sectors(disk)) as u64
     }
 
-    /// Makes the next save write a new journal.
+    /// Makes the next save write a new manifest.
     pub(crate) fn retire(&mut self) {
         self.is_retired = true;
     }

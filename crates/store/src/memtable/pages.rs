@@ -126,7 +126,7 @@ impl Page {
         }
     }
 
-    /// Returns whether anything is left. Pages are not joined, since a table does not live long.
+    /// Returns whether anything is left. Pages are not joined, since a memtable does not live long.
     fn remove(&mut self, range: RangeRef<'_>) -> bool {
         match self {
             Self::Leaf(entries) => {

@@ -1,4 +1,4 @@
-//! Memory for the batches that tables point into.
+//! Memory for the batches that memtables point into.
 
 use bytes::{Bytes, BytesMut};
 
@@ -13,7 +13,7 @@ pub(crate) struct Arena(BytesMut);
 impl Arena {
     pub(crate) fn keep(&mut self, mut batch: Vec<u8>) -> Bytes {
         if batch.len() > MAX_COPIED_BYTES {
-            // Spare capacity would be memory that no table is charged for.
+            // Spare capacity would be memory that no memtable is charged for.
             if batch.capacity() > batch.len() + batch.len() / 4 {
                 batch = batch.as_slice().to_vec();
             }

@@ -1,0 +1,133 @@
+//! Keeping the tree in shape: taking in what was sealed, merging what the policy calls for, and tidying.
+
+mod compact;
+mod merge;
+mod root;
+mod survey;
+mod tidy;
+mod worklist;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use self::merge::{Job, Merges};
+use self::root::Root;
+use super::health::Health;
+use super::pace::{Pace, Pacer};
+use super::run_writer::RunWriter;
+use super::versions::Versions;
+use crate::device::SECTOR;
+use crate::error::Result;
+use crate::options::Shape;
+use crate::read::Context;
+use crate::space::Need;
+use crate::tree::policy::{Chore, Plan};
+use crate::tree::{Layer, Node, Slice, unique_nodes};
+pub(crate) use worklist::Effort;
+
+pub(crate) struct Maintainer {
+    health: Arc<Health>,
+    merges: Merges,
+    root: Mutex<Root>,
+}
+
+impl Maintainer {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        health: &Arc<Health>,
+        versions: &Arc<Versions>,
+        runs: &Arc<RunWriter>,
+        pacer: &Arc<Pacer>,
+    ) -> Self {
+        let root = Mutex::new(Root::new(context, versions));
+        Self { health: health.clone(), merges: Merges::new(context, runs, pacer), root }
+    }
+
+    /// Does a round of merges. Returns false if there was no work, or no room for it.
+    pub(super) fn merge(&self, pace: Pace) -> Result<bool> {
+        let mut root = self.root.lock();
+        let worked = self.health.guard(|| {
+            let reshaped = root.take_inbox() | (pace != Pace::Flood && flush_onto_merges(&mut root));
+            let (tree, shape, least_urgency) = (root.tree(), root.shape(), pace.least_urgency());
+            let urgency = |node: &Node| if let Some(Chore::Merge { urgency, .. }) = node.chore { urgency } else { 0 };
+            let mut nodes = unique_nodes(&tree.root, |node| node.summary.urgency >= least_urgency);
+            nodes.retain(|node| urgency(node) >= least_urgency);
+            nodes.sort_by_key(|node| Reverse(urgency(node)));
+            let job = |node| Plan::for_node(node, shape).map(|plan| Job { node, need: need_of(&plan, shape), plan });
+            let mut drafts = self.merges.run(nodes.into_iter().filter_map(job), pace)?;
+            let has_merged = !drafts.is_empty();
+            if has_merged {
+                root.rewrite(|node| node.summary.urgency > 0, |node| Some(vec![drafts.remove(&node.id)?]));
+            }
+            Ok(has_merged || reshaped)
+        });
+        MutexGuard::unlock_fair(root);
+        worked
+    }
+
+    /// Does a round of tidying. Returns false if nothing was worth it.
+    pub(super) fn tidy(&self, effort: Effort, pace: Pace) -> Result<bool> {
+        let root = &mut *self.root.lock();
+        self.health.guard(|| {
+            root.take_inbox();
+            Ok(compact::compact_runs(root, self.merges.runs(), effort)?
+                || tidy::flush_buffers(root, effort)
+                || tidy::rewrite_leaves(root, &self.merges, effort, pace)?)
+        })
+    }
+
+    /// Moves the inbox into the root, unless that would have to wait for longer than this.
+    pub(super) fn take_inbox_within(&self, patience: Duration) -> Result<()> {
+        let Some(mut root) = self.root.try_lock_for(patience) else { return Ok(()) };
+        self.health.guard(|| Ok(root.take_inbox())).map(drop)
+    }
+
+    /// Puts layers over all that the tree holds.
+    pub(super) fn adopt(&self, layers: &[Layer]) -> Result<()> {
+        let root = &mut *self.root.lock();
+        self.health.guard(|| {
+            root.cover(layers);
+            Ok(())
+        })
+    }
+
+    /// The root does not change while the result lives.
+    pub(super) fn hold_still(&self) -> impl Sized {
+        self.root.lock()
+    }
+
+    /// How many nodes the tree has, if tidying has counted them.
+    pub(super) fn live_nodes(&self) -> Option<usize> {
+        self.root.lock().live_nodes()
+    }
+
+    pub(crate) fn merges(&self) -> u64 {
+        self.merges.count()
+    }
+}
+
+/// Sends down the buffers over nodes that are about to be rewritten, since they then merge for free.
+fn flush_onto_merges(root: &mut Root) -> bool {
+    let is_due = |node: &Node| {
+        let below = || node.edges.iter().map(|edge| &edge.node.summary);
+        let rewritten_bytes = below().fold(0, |bytes, summary| summary.backlog_bytes.saturating_add(bytes));
+        node.height > 0 && !node.layers.is_empty() && rewritten_bytes > node.summary.size.bytes / 2
+    };
+    let enter = |node: &Node| node.summary.backlog_bytes > 0;
+    let has_any = unique_nodes(&root.tree().root, enter).into_iter().any(is_due);
+    if has_any {
+        root.flush(enter, is_due);
+    }
+    has_any
+}
+
+/// Each removal from a full store may leave a tiny run. Those must merge even then, or they would use up the reserve.
+fn need_of(plan: &Plan<'_>, shape: Shape) -> Need {
+    let is_tiny = |slice: &&Slice| slice.size.bytes < shape.small_bytes().max(SECTOR);
+    let freed_runs = plan.inputs().iter().filter(|slice| slice.size == slice.run.size).count();
+    let frees_at_once = plan.inputs().iter().all(is_tiny) && 2 * freed_runs > plan.inputs().len();
+    if frees_at_once { Need::Compaction } else { Need::Ordinary }
+}
