@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 ///
 /// The second form lets the end of a prefix be named with that prefix. An ordinary exclusive bound would have to
 /// change the prefix's last byte, and then it could not be lifted or translated with the keys that it bounds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cut<K = Vec<u8>> {
     pub key: K,
     pub after: bool,
@@ -73,7 +73,7 @@ impl CutRef<'_> {
 }
 
 /// The keys from `start` up to `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Range<K = Vec<u8>> {
     pub start: Cut<K>,
     pub end: Cut<K>,

@@ -1,7 +1,7 @@
 //! The manifest: two copies of the skeleton, to which each checkpoint adds a frame with the headers that are new.
 //!
 //! A frame is a checksum, a length and records, padded to whole sectors. Each checksum is seeded by the one before,
-//! and the superblock holds the last. A manifest is made twice as large as its first frame, and replaced when full.
+//! and the superblock holds the last. A manifest is made twice as large as its first frame if there is room, and replaced when full.
 
 use std::sync::Arc;
 
@@ -116,6 +116,12 @@ impl Manifest {
         allocator.set_manifest_reserve(ManifestReserve { ample_bytes, least_bytes });
     }
 
+    /// The largest successor that leaves room for a successor of its own without touching the reserve. Its two copies
+    /// and theirs must come out of what is free, the four capacities kept for it, and the two that this one frees.
+    fn affordable_bytes(&self, allocator: &Allocator) -> u64 {
+        (6 * self.place.capacity_bytes()).saturating_add_signed(allocator.balance().1) / 4 / SECTOR * SECTOR
+    }
+
     /// Whether so much of the manifest is dead that a new one would be far smaller.
     pub(crate) fn is_hollow(&self, live_nodes: usize) -> bool {
         self.place.capacity_bytes() > self.min_capacity_bytes && (live_nodes as u64) < self.numbering.nodes / 4
@@ -144,10 +150,11 @@ impl Manifest {
                 Ok((place, Room { _copies: leases.into(), map }))
             };
             let len = bytes.len() as u64;
-            let (place, room) = match allocate((2 * len).max(self.min_capacity_bytes)) {
-                Err(Error::Full) => allocate(len),
-                allocated => allocated,
-            }?;
+            let (place, room) =
+                match allocate(self.affordable_bytes(allocator).clamp(len, 2 * len).max(self.min_capacity_bytes)) {
+                    Err(Error::Full) => allocate(len),
+                    allocated => allocated,
+                }?;
             self.place = place;
             self.old_rooms.push(std::mem::replace(&mut self.room, room));
         }

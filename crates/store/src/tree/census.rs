@@ -7,6 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Edge, Node, Usage};
+use crate::range::Range;
 use crate::run::Reader;
 
 /// Ids of nodes. Most nodes have one parent, and most runs one holder.
@@ -34,8 +35,8 @@ pub(crate) enum Event<'a> {
     RunGone(u64),
 }
 
-/// By how many slices, and how many bytes, the references to each run have grown.
-type Growth = HashMap<u64, (i64, i64)>;
+/// For a range of a run, by how many the slices with just that range have grown.
+type Growth = HashMap<(u64, Range), i64>;
 
 impl Census {
     pub(crate) fn of(root: Option<&Edge>) -> Self {
@@ -53,14 +54,15 @@ impl Census {
         if let Some(old) = std::mem::replace(&mut self.root, root.map(|root| root.node.id)) {
             self.remove(old, TREE, &mut growth, &mut tell);
         }
-        for (run, (slices, bytes)) in growth {
+        let shrunk: HashSet<u64> =
+            growth.into_iter().filter(|(_, slices)| *slices < 0).map(|((run, _), _)| run).collect();
+        for run in shrunk {
             match self.holders.get(&run) {
                 None => tell(Event::RunGone(run)),
-                Some(holders) if slices < 0 || bytes < 0 => {
+                Some(holders) => {
                     tell(Event::RunChanged(run));
                     holders.iter().for_each(|id| tell(Event::NodeChanged(self.node(*id))));
                 }
-                Some(_) => {}
             }
         }
     }
@@ -78,8 +80,7 @@ impl Census {
             if holders.len() == 1 {
                 tell(Event::RunChanged(slice.run.id));
             } else {
-                let (slices, bytes) = growth.entry(slice.run.id).or_default();
-                (*slices, *bytes) = (*slices + 1, *bytes + slice.size.bytes as i64);
+                *growth.entry((slice.run.id, slice.range_in_run())).or_default() += 1;
             }
         }
         node.targets().for_each(|edge| self.add(&edge.node, node.id, growth, tell));
@@ -96,8 +97,7 @@ impl Census {
             if self.holders.get_mut(&slice.run.id).is_some_and(|holders| take_one(holders, id)) {
                 self.holders.remove(&slice.run.id);
             }
-            let (slices, bytes) = growth.entry(slice.run.id).or_default();
-            (*slices, *bytes) = (*slices - 1, *bytes - slice.size.bytes as i64);
+            *growth.entry((slice.run.id, slice.range_in_run())).or_default() -= 1;
         }
         node.targets().for_each(|edge| self.remove(edge.node.id, id, growth, tell));
     }

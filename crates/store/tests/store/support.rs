@@ -43,6 +43,7 @@ pub(crate) fn create(size_bytes: u64, options: &Options) -> (SimDevice, Store) {
     (device.clone(), Store::create_on(device, options.clone()).unwrap())
 }
 
+#[track_caller]
 pub(crate) fn write(store: &Store, fill: impl FnOnce(&mut Batch) -> &mut Batch) {
     let mut batch = Batch::new();
     fill(&mut batch);
