@@ -106,6 +106,9 @@ fn a_manifest_may_lie_in_any_number_of_pieces() {
             outcome => outcome.unwrap(),
         }
         model.insert(key, value);
+        if number % 256 == 0 {
+            settle(&store);
+        }
     }
     for key in model.keys().step_by(2).cloned().collect::<Vec<_>>() {
         write(&store, |batch| batch.delete_prefix(&key).use_reserve());
