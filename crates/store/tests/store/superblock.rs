@@ -117,7 +117,7 @@ fn a_manifest_may_lie_in_any_number_of_pieces() {
     store.reclaim().unwrap();
     // Long names make the skeleton grow, and little else.
     let (source, value) = model.first_key_value().map(|(key, value)| (key.clone(), value.clone())).unwrap();
-    for _ in 0..40 {
+    for _ in 0..100 {
         let name = [vec![1], noise(random, 60_000)].concat();
         write(&store, |batch| batch.clone_prefix(&source, &name));
         model.insert(name, value.clone());
