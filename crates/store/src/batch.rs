@@ -7,6 +7,7 @@ use std::ops::{BitOr, RangeBounds};
 
 use crate::codec::{Decoder, Encode};
 use crate::error::{Error, Result};
+use crate::memtable::ENTRY_OVERHEAD_BYTES;
 use crate::message::{Kind, encode_delta};
 use crate::range::{Range, RangeRef};
 use crate::read::View;
@@ -68,6 +69,7 @@ pub struct Batch {
     pub(crate) drawn_bytes: u64,
     need: Need,
     is_removal: bool,
+    has_no_clone_limit: bool,
     oversize: Option<&'static str>,
 }
 
@@ -178,10 +180,17 @@ impl Batch {
         self.encoded.reserve_exact(bytes);
     }
 
-    /// How many clones and renames it has.
+    /// Lifts [`MAX_BATCH_CLONES`], for a change that must be atomic however long readers then wait for it.
     #[doc(hidden)]
-    pub fn clones(&self) -> usize {
-        self.clones
+    pub fn allow_any_clones(&mut self) -> &mut Self {
+        self.has_no_clone_limit = true;
+        self
+    }
+
+    /// About how much free space it takes to write the batch, if it has no clones.
+    #[doc(hidden)]
+    pub fn room_bytes(&self) -> u64 {
+        (self.len_bytes() + self.operations * ENTRY_OVERHEAD_BYTES) as u64
     }
 
     /// Like [`clone_prefix`](Self::clone_prefix), from an earlier view of the same store to a prefix that holds nothing.
@@ -264,10 +273,11 @@ impl Batch {
     }
 
     pub(crate) fn check_limits(&self) -> Result<()> {
+        let has_too_many_clones = self.clones > MAX_BATCH_CLONES && !self.has_no_clone_limit;
         let excess = self
             .oversize
             .or((self.encoded.len() > MAX_BATCH_BYTES).then_some("a batch is larger than 256 MiB"))
-            .or((self.clones > MAX_BATCH_CLONES).then_some("a batch has more than 512 clones and renames"));
+            .or(has_too_many_clones.then_some("a batch has more than 512 clones and renames"));
         excess.map_or(Ok(()), |limit| Err(Error::Invalid(limit.into())))
     }
 }

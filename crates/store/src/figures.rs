@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::engine::Engine;
-use crate::error::Result;
 use crate::options::Compression;
 use crate::range::{Range, union};
+use crate::read::View;
 use crate::tree::{Census, Edge, Layer, Reshaper};
 
 /// How full a store is. The log and the reserves are in none of these.
@@ -86,7 +86,7 @@ pub(crate) fn space(engine: &Engine) -> Space {
 }
 
 pub(crate) fn info(engine: &Engine) -> Info {
-    let (root, (superblock, manifest_bytes)) = (visible_tree(engine), engine.committer.describe());
+    let (root, (superblock, manifest_bytes)) = (visible_tree(&engine.versions.view()), engine.committer.describe());
     let census = Census::of(root.as_ref());
     let needed_bytes = census.visible_device_bytes(&engine.context.reader) + manifest_bytes;
     Info {
@@ -123,25 +123,25 @@ pub(crate) fn stats(engine: &Engine) -> Stats {
     }
 }
 
-/// The device bytes that only keys with these prefixes can see.
-pub(crate) fn exclusive_bytes(engine: &Engine, prefixes: &[&[u8]]) -> Result<u64> {
-    if engine.health.ensure_writable().is_ok() {
-        engine.sealer.seal_all()?;
+impl View {
+    /// The device bytes that only keys with these prefixes can see. What has not been sealed does not count.
+    #[doc(hidden)]
+    pub fn exclusive_bytes(&self, prefixes: &[impl AsRef<[u8]>]) -> u64 {
+        let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix.as_ref())).collect());
+        if hidden.is_empty() {
+            return 0;
+        }
+        let (all, context) = (visible_tree(self), &self.version.context);
+        let reshaper = Reshaper::blind(context.shape);
+        let rest = reshaper.settle(reshaper.cover(vec![Layer::Erase(hidden)], all.clone()));
+        let mut census = Census::of(all.as_ref());
+        let all_bytes = census.visible_device_bytes(&context.reader);
+        census.follow(rest.as_ref(), |_| {});
+        all_bytes.saturating_sub(census.visible_device_bytes(&context.reader))
     }
-    let (all, reader) = (visible_tree(engine), &engine.context.reader);
-    let hidden = union(prefixes.iter().map(|prefix| Range::prefix(prefix)).collect());
-    if hidden.is_empty() {
-        return Ok(0);
-    }
-    let reshaper = Reshaper::blind(engine.settings.shape);
-    let rest = reshaper.settle(reshaper.cover(vec![Layer::Erase(hidden)], all.clone()));
-    let mut census = Census::of(all.as_ref());
-    let all_bytes = census.visible_device_bytes(reader);
-    census.follow(rest.as_ref(), |_| {});
-    Ok(all_bytes.saturating_sub(census.visible_device_bytes(reader)))
 }
 
 /// The tree as it will be when every range message has arrived.
-fn visible_tree(engine: &Engine) -> Option<Edge> {
-    engine.versions.view().subgraph(&Range::prefix(&[]))
+fn visible_tree(view: &View) -> Option<Edge> {
+    view.subgraph(&Range::prefix(&[]))
 }

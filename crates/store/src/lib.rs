@@ -48,9 +48,9 @@ pub use batch::{Batch, MAX_BATCH_BYTES, MAX_BATCH_CLONES, MAX_KEY_BYTES, MAX_VAL
 pub use bytes::Bytes;
 pub use device::{Access, Device, FileDevice};
 pub use durable::identity::Identity;
-#[doc(hidden)]
-pub use engine::Prepared;
 pub use engine::Report;
+#[doc(hidden)]
+pub use engine::{Overlay, Prepared};
 pub use error::{Damage, Error, Result};
 pub use figures::{Info, Space, Stats};
 pub use indexed::{Change, Index, IndexedTable, Row, Rows};

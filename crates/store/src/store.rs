@@ -110,6 +110,12 @@ impl Store {
         self.engine.writer.prepare(batch)
     }
 
+    /// Whether the clones of `batch` have so much of their sources in memory that it must be sealed first.
+    #[doc(hidden)]
+    pub fn must_seal(&self, batch: &Batch) -> Result<bool> {
+        Ok(self.engine.writer.bytes_to_copy(batch)?.is_none())
+    }
+
     /// Seals what the clones of `batch` would need sealed, and holds up no writer meanwhile.
     #[doc(hidden)]
     pub fn seal_sources(&self, batch: &Batch) -> Result<()> {
@@ -254,7 +260,14 @@ impl Store {
     /// About how much space deleting the keys under all these prefixes would free. What other keys share with them
     /// does not count.
     pub fn exclusive_bytes(&self, prefixes: &[&[u8]]) -> Result<u64> {
-        figures::exclusive_bytes(&self.engine, prefixes)
+        self.seal()?;
+        Ok(self.view().exclusive_bytes(prefixes))
+    }
+
+    /// Puts all that is in memory into runs, if the store takes writes.
+    #[doc(hidden)]
+    pub fn seal(&self) -> Result<()> {
+        if self.is_writable() { self.engine.sealer.seal_all() } else { Ok(()) }
     }
 
     /// Reads everything from the device, and checks every checksum and structure. It changes nothing.

@@ -64,6 +64,7 @@ use crate::options::Options;
 use crate::read::Context;
 use crate::run::Reader;
 use crate::space::Allocator;
+pub use apply::Overlay;
 pub use check::Report;
 pub(crate) use check::check;
 pub(crate) use create::create;

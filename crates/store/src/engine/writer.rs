@@ -15,7 +15,6 @@ use super::versions::{Charge, Versions};
 use crate::batch::{Batch, Operation, operations};
 use crate::device::SECTOR;
 use crate::error::{Error, Result};
-use crate::memtable::ENTRY_OVERHEAD_BYTES;
 use crate::read::View;
 use crate::space::Promise;
 
@@ -113,7 +112,7 @@ impl Writer {
         let mut prepared = Prepared {
             writer: self,
             gate: Some(gate),
-            own_bytes: (batch.len_bytes() + batch.operations * ENTRY_OVERHEAD_BYTES) as u64 + header_bytes,
+            own_bytes: batch.room_bytes() + header_bytes,
             batch,
             foreseen_bytes,
             promise: None,
@@ -129,20 +128,28 @@ impl Writer {
     /// Returns what the batch's clones would copy from the memtables. If that is too much, seals those instead and
     /// returns `None`.
     pub(crate) fn seal_sources(&self, batch: &Batch) -> Result<Option<u64>> {
+        let bytes = self.bytes_to_copy(batch)?;
+        if bytes.is_none() {
+            self.sealer.seal_for_clone()?;
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn bytes_to_copy(&self, batch: &Batch) -> Result<Option<u64>> {
         if batch.clones == 0 {
             return Ok(Some(0));
         }
-        let (view, limit_bytes, mut total) = (self.view(), self.settings.shape.leaf_bytes / 32, 0);
+        // Clones seldom copy the batch's own writes, and hardly ever twice.
+        let (view, mut total) = (self.view(), batch.len_bytes() as u64);
         for operation in operations(&batch.encoded) {
             let Operation::Clone { from, to, source, .. } = operation? else { continue };
-            let Some(bytes) = view.bytes_to_copy(&source, to.len().saturating_sub(from.len()), limit_bytes) else {
-                drop(view);
-                return self.sealer.seal_for_clone().map(|()| None);
+            let longer_bytes = to.len().saturating_sub(from.len());
+            let Some(bytes) = view.bytes_to_copy(&source, longer_bytes, self.settings.shape.leaf_bytes / 32) else {
+                return Ok(None);
             };
             total += bytes;
         }
-        // Clones seldom copy the batch's own writes, and hardly ever twice.
-        Ok(Some(total + batch.len_bytes() as u64))
+        Ok(Some(total))
     }
 }
 
