@@ -44,10 +44,11 @@ impl Eviction {
 
 /// The body of the eviction thread.
 pub(crate) fn run(shared: &Shared) {
+    let mut cursor = 0;
     while !shared.eviction.stopping.load(Ordering::SeqCst) {
         let before = shared.volume.live_nodes();
         if before > NODES_MAX {
-            if let Err(error) = evict(shared, &shared.volume.surplus_nodes(BATCH_NODES)) {
+            if let Err(error) = evict(shared, &shared.volume.surplus_nodes(&mut cursor, BATCH_NODES)) {
                 tracing::warn!("cannot shrink the kernel's cache of names: {error}");
             }
             shared.settle();

@@ -1,6 +1,7 @@
 //! The plain values that calls on nodes take and return.
 
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use crate::Timestamp;
 
@@ -13,6 +14,26 @@ pub struct NodeId(pub u64);
 impl NodeId {
     /// The root directory, which is always in use.
     pub const ROOT: NodeId = NodeId(1);
+}
+
+/// A path that starts at a node, so that renames above that node do not change what it names.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodePath {
+    pub(crate) node: NodeId,
+    pub(crate) below: PathBuf,
+}
+
+impl NodePath {
+    /// With nothing in `below`, this names the node itself, wherever that is when the path is used.
+    pub fn new(node: NodeId, below: impl AsRef<Path>) -> NodePath {
+        NodePath { node, below: below.as_ref().to_owned() }
+    }
+
+    /// A path from the volume's root.
+    pub fn from_root(path: impl AsRef<Path>) -> NodePath {
+        NodePath::new(NodeId::ROOT, path)
+    }
 }
 
 /// The type of a file.
@@ -90,6 +111,17 @@ pub struct Attributes {
     pub created: Timestamp,
     /// Whether the file is part of a snapshot.
     pub read_only: bool,
+    /// What `chattr` has set.
+    pub flags: Flags,
+}
+
+/// The protections that `chattr` sets. They bind root too. A clone can be removed or replaced whatever it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flags {
+    /// Nothing can change the file, link to it, rename it or remove it.
+    pub immutable: bool,
+    /// The same, except that a file can be written at its end and a directory can gain entries.
+    pub append_only: bool,
 }
 
 impl Attributes {

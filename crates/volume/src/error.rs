@@ -46,6 +46,9 @@ pub enum Error {
     /// A file in a snapshot cannot be given a name outside it.
     #[error("a hard link cannot lead into a snapshot")]
     CrossesSnapshot,
+    /// The file or its directory is immutable or append-only.
+    #[error("it is immutable or append-only")]
+    Immutable,
     /// The extended attribute does not exist.
     #[error("no such extended attribute")]
     NoXattr,
@@ -64,6 +67,13 @@ pub enum Error {
     /// The file was removed or staged, and closing the volume has discarded it.
     #[error("the volume has been closed")]
     Closed,
+    /// The caller has asked for the work to stop.
+    #[error("it was cancelled")]
+    Cancelled,
+    /// The volume has an older format, and this many more bytes are needed to migrate it. Until it has them it can be
+    /// read and grown, and whole trees can be removed.
+    #[error("the volume needs {} MiB more space to move to the current format", .0.div_ceil(1 << 20))]
+    NotMigrated(u64),
     /// An argument makes no sense.
     #[error("{0}")]
     Invalid(&'static str),
@@ -93,11 +103,12 @@ impl Error {
             Error::NameTooLong => Errno::NAMETOOLONG,
             Error::FileTooLarge => Errno::FBIG,
             Error::TooManyLinks => Errno::MLINK,
-            Error::LinkToDirectory => Errno::PERM,
+            Error::LinkToDirectory | Error::Immutable => Errno::PERM,
             Error::Snapshot | Error::Store(StoreError::ReadOnly(_)) => Errno::ROFS,
             Error::CrossesSnapshot => Errno::XDEV,
             Error::NoXattr => Errno::NODATA,
-            Error::XattrTooLarge | Error::Store(StoreError::Full) => Errno::NOSPC,
+            Error::XattrTooLarge | Error::NotMigrated(_) | Error::Store(StoreError::Full) => Errno::NOSPC,
+            Error::Cancelled | Error::Store(StoreError::Cancelled) => Errno::CANCELED,
             Error::AclOnNonDirectory => Errno::ACCESS,
             Error::PastEnd => Errno::NXIO,
             Error::UnknownNode | Error::Closed => Errno::STALE,
@@ -108,6 +119,10 @@ impl Error {
             Error::Corrupt(_) | Error::Store(_) => Errno::IO,
         };
         errno.raw_os_error()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        matches!(self, Error::Store(StoreError::Full))
     }
 
     /// Whether stored data is at fault, so that trying again cannot help.

@@ -30,7 +30,7 @@ fn sample() -> Result<Volume> {
 /// Edits the stored pairs as `input` directs, and then uses the volume. Errors are expected; a panic is a finding.
 pub fn corrupt_and_use(mut input: &[u8]) {
     let volume = sample().expect("a sample volume");
-    let pairs: Vec<_> = volume.shared.store.view().prefix([]).map(|pair| pair.expect("a readable pair")).collect();
+    let pairs: Vec<_> = volume.files().store.view().prefix([]).map(|pair| pair.expect("a readable pair")).collect();
     let mut batch = Batch::new();
     while let Some((&[action, which, at, length], rest)) = input.split_first_chunk() {
         let bytes;
@@ -46,10 +46,10 @@ pub fn corrupt_and_use(mut input: &[u8]) {
             2 => batch.put(key, splice(value, 1)),
             3 => batch.put(splice(key, bytes.len()), value),
             4 => batch.put(key, &pairs[usize::from(at) % pairs.len()].1),
-            _ => batch.upsert(key, 1 + at % 2, bytes),
+            _ => batch.upsert(key, 1 + at % 3, bytes),
         };
     }
-    volume.shared.store.write(batch).expect("room for the edits");
+    volume.files().store.write(batch).expect("room for the edits");
 
     volume.check().expect("a check reports problems and does not fail");
     let new = new_volume();

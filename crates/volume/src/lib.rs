@@ -32,35 +32,51 @@
 
 #![forbid(unsafe_code)]
 
-mod acl;
+// In layers: a module uses none from a later group.
 mod attributes;
-mod audit;
 mod error;
-mod file;
+mod schema;
+mod time;
+
+mod acl;
+mod blocks;
+mod links;
+mod migration;
+mod view;
+
+mod files;
+mod nodes;
+mod stale;
+
+mod change;
+mod short_numbers;
+mod steps;
+mod upkeep;
+
+mod volume;
+
+mod api;
+mod audit;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod live;
-mod paths;
-mod schema;
 #[doc(hidden)]
 pub mod sim;
-mod time;
-mod trees;
-mod view;
-mod volume;
 
 #[doc(hidden)]
-pub use pandofs_store::Access;
+pub use pandofs_store::{Access, Identity, codec};
 pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
 
-pub use attributes::{Attributes, Caller, Kind, New, NodeId, Privileges, SetAttributes};
+pub use api::{CloneOptions, Metadata, Publish, Stage};
+pub use attributes::{Attributes, Caller, Flags, Kind, New, NodeId, NodePath, Privileges, SetAttributes};
 pub use audit::{Problem, Report, Salvaged};
 pub use error::{Error, Result};
-pub use file::Allocate;
-pub use live::{Listed, Rename, SetXattr, Take};
+pub use files::{Listed, Take};
+pub use stale::Stale;
+pub use steps::attributes::SetXattr;
+pub use steps::data::Allocate;
+pub use steps::rename::Rename;
 pub use time::Timestamp;
-pub use trees::{CloneOptions, Metadata, Publish, Stage, Stale};
 pub use view::{Change, CloneInfo, Contents, Diff, Entry, Tree, Usage, View, Walk};
 pub use volume::Volume;
 

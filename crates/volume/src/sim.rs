@@ -19,5 +19,5 @@ pub fn create(device: SimDevice, options: Options) -> Result<Volume> {
 
 /// Like [`Volume::open_on`], with a simulated clock.
 pub fn open(device: SimDevice, options: Options) -> Result<Volume> {
-    Volume::load(Store::open_on(device, with_merges(options))?, Clock::Simulated(AtomicU64::new(0)))
+    Volume::load(Store::open_on(device, with_merges(options))?, Clock::Simulated(AtomicU64::new(0)), &|_, _| {})
 }

@@ -2,15 +2,20 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use pandofs_store::{Batch, Store};
-use parking_lot::Mutex;
 
+use crate::blocks::reserved_blocks;
+use crate::change::{Outcome, Plan, Planner, Serials, Stamp, Terms, Writer};
 use crate::error::unless_damaged;
-use crate::live::{NodeTable, Serials};
-use crate::schema::{HEADER_KEY, Header, Inode, Number, Place, with_merges};
+use crate::files::Files;
+use crate::schema::{Family, HEADER_KEY, Header, Inode, Number, Place, with_merges};
+use crate::short_numbers::ShortNumbers;
 use crate::time::Clock;
-use crate::{Device, Error, Info, Options, Result, Space, Stats, View};
+use crate::upkeep::{Upkeep, Worker};
+use crate::view::Cancel;
+use crate::{Device, Error, Info, NodeId, Options, Result, Space, Stats, View, migration};
 
 /// A file system in a store.
 ///
@@ -38,20 +43,18 @@ use crate::{Device, Error, Info, Options, Result, Space, Stats, View};
 /// [`Io`]: crate::StoreError::Io
 #[derive(Clone)]
 pub struct Volume {
-    pub(crate) shared: Arc<Shared>,
+    parts: Arc<Parts>,
+    cancel: Cancel,
 }
 
-pub(crate) struct Shared {
-    pub(crate) store: Store,
-    pub(crate) clock: Clock,
-    /// Held while a clone or a stage is brought into sight, so that a rollback misses no snapshot made meanwhile.
-    /// Taken before `turn`.
-    pub(crate) publishing: Mutex<()>,
-    /// Held for the whole of every change, so that changes happen one at a time. Taken before `table`.
-    pub(crate) turn: Mutex<Serials>,
-    /// Held while keys move, so that a place and a view taken under it agree. Readers never wait for the device
-    /// with it, and changes fetch what they will need before they take either lock.
-    pub(crate) table: Mutex<NodeTable>,
+/// Each of these uses only those before it.
+struct Parts {
+    clock: Clock,
+    files: Arc<Files>,
+    writer: Arc<Writer>,
+    numbers: Arc<ShortNumbers>,
+    upkeep: Arc<Upkeep>,
+    worker: Worker,
 }
 
 impl Volume {
@@ -72,40 +75,157 @@ impl Volume {
 
     /// Opens the volume in an image file or on a block device, recovering it if it was not closed.
     ///
+    /// Opening a volume of an earlier release for writing migrates it, after which that release refuses it. If there
+    /// is no room for that, it opens all the same; see [`Error::NotMigrated`].
+    ///
     /// # Errors
     /// [`NotAStore`](crate::StoreError::NotAStore), [`Error::NotAVolume`], [`InUse`](crate::StoreError::InUse), either
     /// kind of `Unsupported` for a newer format, or [`Damaged`](crate::StoreError::Damaged) if opening would lose
     /// commits; [`Options::salvage`] then opens what is left.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Volume> {
-        Volume::load(Store::open(path.as_ref(), with_merges(options))?, Clock::System)
+        Volume::open_reporting(path, options, &|_, _| {})
+    }
+
+    /// [`open`](Volume::open), which tells `progress` how many of how many hard links a migration has done.
+    #[doc(hidden)]
+    pub fn open_reporting(path: impl AsRef<Path>, options: Options, progress: &dyn Fn(u64, u64)) -> Result<Volume> {
+        Volume::load(Store::open(path.as_ref(), with_merges(options))?, Clock::System, progress)
     }
 
     /// [`open`](Volume::open) on any device.
     pub fn open_on(device: impl Device, options: Options) -> Result<Volume> {
-        Volume::load(Store::open_on(device, with_merges(options))?, Clock::System)
+        Volume::load(Store::open_on(device, with_merges(options))?, Clock::System, &|_, _| {})
     }
 
     pub(crate) fn format(store: Store, clock: Clock) -> Result<Volume> {
         let mut batch = Batch::new();
-        batch.put(HEADER_KEY, Header { serial_limit: Serials::FIRST }.encode());
+        batch.put(HEADER_KEY, Header { serial_limit: Serials::FIRST, is_migrating: false }.encode());
         batch.put(Place::tree().record_key(), Inode::root(0o755, clock.now()).encode(Number::ZERO));
         store.write(batch)?;
         store.sync()?;
-        Volume::load(store, clock)
+        Volume::load(store, clock, &|_, _| {})
     }
 
-    pub(crate) fn load(store: Store, clock: Clock) -> Result<Volume> {
-        // Damage to these two values must not put all the others out of reach; `check` reports it.
-        let serial_limit = match unless_damaged(store.get(HEADER_KEY))? {
-            Some(header) => Header::decode(&header.ok_or(Error::NotAVolume)?)?.serial_limit,
-            None => Serials::beyond_all_used(clock.now()),
-        };
-        let root = unless_damaged(Inode::load(&store.view(), &Place::tree(), Number::ZERO))?;
+    pub(crate) fn load(store: Store, clock: Clock, progress: &dyn Fn(u64, u64)) -> Result<Volume> {
+        // Damage to the header or the root must not put all else out of reach; `check` reports it.
+        let header = migration::begin(&store, || Serials::beyond_all_used(clock.now()))?;
+        let (overlay, remainder) = header.is_migrating.then(|| migration::imagine(&store.view())).transpose()?.unzip();
+        let view = overlay.iter().fold(store.view(), |view, overlay| view.under(overlay));
+        let root = unless_damaged(Inode::load(&view, &Place::tree(), Number::ZERO))?;
         let root = root.filter(Inode::is_directory).unwrap_or_else(|| Inode::root(0o700, clock.now()));
-        let (turn, table) = (Mutex::new(Serials::new(serial_limit)), Mutex::new(NodeTable::new(root)));
-        let volume = Volume { shared: Arc::new(Shared { store, clock, publishing: Mutex::new(()), turn, table }) };
-        volume.erase_hidden_on_open();
+        let reserved_blocks = reserved_blocks(view.prefix([Family::Reservations as u8]))?;
+        let numbers = Arc::new(ShortNumbers::load(&view)?);
+        drop(view);
+
+        let files = Arc::new(Files::new(store, root, overlay));
+        let writer = Arc::new(Writer::new(files.clone(), header, reserved_blocks, remainder));
+        let upkeep = Arc::new(Upkeep::new(writer.clone(), numbers.clone()));
+        writer.migrate(progress)?;
+        upkeep.open(reserved_blocks)?;
+        let worker = Worker::start(&upkeep)?;
+        let parts = Arc::new(Parts { clock, files, writer, numbers, upkeep, worker });
+        let volume = Volume { parts, cancel: Cancel::default() };
+        volume.resume_migration()?;
         Ok(volume)
+    }
+
+    /// Goes on with a migration that had no room, since some may have been freed.
+    pub(crate) fn resume_migration(&self) -> Result<()> {
+        if self.migration_refusal().is_some() && self.parts.files.store.is_writable() {
+            self.parts.upkeep.free_space()?;
+            self.parts.writer.migrate(&|_, _| {})?;
+        }
+        Ok(())
+    }
+
+    /// Why the volume takes no changes but the removal of trees, if it waits to be migrated.
+    #[doc(hidden)]
+    pub fn migration_refusal(&self) -> Option<Error> {
+        self.parts.writer.migration_refusal()
+    }
+
+    pub(crate) fn files(&self) -> &Files {
+        &self.parts.files
+    }
+
+    pub(crate) fn writer(&self) -> &Writer {
+        &self.parts.writer
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.parts.clock
+    }
+
+    pub(crate) fn is_same(&self, other: &Volume) -> bool {
+        Arc::ptr_eq(&self.parts, &other.parts)
+    }
+
+    /// The stamp for a change to the visible tree.
+    pub(crate) fn stamp(&self) -> Stamp {
+        Some(self.parts.clock.now())
+    }
+
+    /// Makes a change, wholly or not at all. On a full volume it frees what it can, and tries again.
+    pub(crate) fn carry_out<T>(&self, terms: Terms, steps: Planner<T>) -> Result<Outcome<T>> {
+        self.cancel.check()?;
+        let Parts { writer, upkeep, .. } = &*self.parts;
+        let outcome = match writer.change(terms, steps) {
+            Err(error) if error.is_full() => {
+                while upkeep.free_space()? {}
+                writer.change(Terms { is_tight: true, ..terms }, steps)?
+            }
+            outcome => outcome?,
+        };
+        if outcome.has_abandoned {
+            self.erase_abandoned();
+        }
+        Ok(outcome)
+    }
+
+    /// [`carry_out`](Self::carry_out) for a change that yields no node.
+    pub(crate) fn change<T>(&self, stamp: Stamp, mut steps: impl FnMut(&mut Plan) -> Result<T>) -> Result<T> {
+        Ok(self.carry_out(Terms { stamp, ..Terms::default() }, &mut |plan| Ok((steps(plan)?, None)))?.value)
+    }
+
+    /// The same for one that does. It counts one use of that node.
+    pub(crate) fn change_for_node(
+        &self,
+        stamp: Stamp,
+        mut steps: impl FnMut(&mut Plan) -> Result<NodeId>,
+    ) -> Result<NodeId> {
+        Ok(self.carry_out(Terms { stamp, ..Terms::default() }, &mut |plan| steps(plan).map(|id| (id, Some(id))))?.value)
+    }
+
+    /// Gives back uses of a node. A removed file or tree is erased when its last use ends.
+    pub fn forget(&self, node: NodeId, uses: u64) {
+        let has_abandoned = self.parts.files.nodes.lock().release(node, uses);
+        if has_abandoned {
+            self.erase_abandoned();
+        }
+    }
+
+    fn erase_abandoned(&self) {
+        if self.parts.upkeep.erase_abandoned()
+            && let Err(error) = self.resume_migration()
+        {
+            tracing::warn!(%error, "the migration cannot go on");
+        }
+    }
+
+    /// A handle to the same volume whose calls, views and stages give [`Error::Cancelled`] once `flag` is set.
+    #[doc(hidden)]
+    pub fn cancellable(&self, flag: Arc<AtomicBool>) -> Volume {
+        Volume { parts: self.parts.clone(), cancel: Cancel::by(flag) }
+    }
+
+    pub(crate) fn cancel(&self) -> &Cancel {
+        &self.cancel
+    }
+
+    /// A node's inode number within 53 bits. It is as distinct and as stable as the long one.
+    #[doc(hidden)]
+    pub fn short_number(&self, node: NodeId) -> u64 {
+        self.parts.numbers.shorten(node.0, &self.parts.writer.chores)
     }
 
     /// Makes every earlier change durable.
@@ -113,13 +233,15 @@ impl Volume {
     /// # Errors
     /// After an error the volume is read-only, and what was not durable may be lost as in a crash.
     pub fn sync(&self) -> Result<()> {
-        Ok(self.shared.store.sync()?)
+        self.parts.upkeep.store_numbers();
+        Ok(self.parts.files.store.sync()?)
     }
 
     /// Makes every earlier change durable, and waits until the space that they freed can be used.
     pub fn reclaim(&self) -> Result<()> {
-        self.release_all_pins();
-        Ok(self.shared.store.reclaim()?)
+        while self.parts.upkeep.free_space()? {}
+        self.resume_migration()?;
+        Ok(self.parts.files.store.reclaim()?)
     }
 
     /// Discards what is removed or staged, makes the rest durable and refuses all later changes.
@@ -130,8 +252,9 @@ impl Volume {
     /// # Errors
     /// Those of [`sync`](Volume::sync).
     pub fn close(&self) -> Result<()> {
-        self.erase_hidden_on_close();
-        Ok(self.shared.store.close()?)
+        self.parts.worker.stop();
+        self.parts.upkeep.close();
+        Ok(self.parts.files.store.close()?)
     }
 
     /// Raises the size of the volume.
@@ -140,38 +263,47 @@ impl Volume {
     /// [`Invalid`](crate::StoreError::Invalid) if the size is less than now or more than a block device has, or if the
     /// volume has no limit.
     pub fn grow(&self, size_bytes: u64) -> Result<()> {
-        Ok(self.shared.store.grow(size_bytes)?)
+        self.parts.files.store.grow(size_bytes)?;
+        self.resume_migration()
+    }
+
+    /// Changes the [label](Options::label), durably.
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::StoreError::Invalid) if it is too long or has a control character.
+    pub fn set_label(&self, label: &str) -> Result<()> {
+        Ok(self.parts.files.store.set_label(label)?)
     }
 
     /// Does one piece of background work, for a volume opened without threads. Returns `false` if there was none.
     pub fn step(&self) -> Result<bool> {
-        Ok(self.shared.store.step()?)
+        Ok(self.parts.files.store.step()? || self.parts.upkeep.step()?)
     }
 
     /// How much space is used and free.
     pub fn space(&self) -> Space {
-        self.shared.store.space()
+        self.parts.files.store.space()
     }
 
     /// The format, the shape of the tree, and why the volume turned read-only if it has.
     pub fn info(&self) -> Info {
-        self.shared.store.info()
+        self.parts.files.store.info()
     }
 
     /// Counters of cache and device traffic since the volume was opened.
     pub fn stats(&self) -> Stats {
-        self.shared.store.stats()
+        self.parts.files.store.stats()
     }
 
     /// Forgets the cached blocks, so that a measurement can start cold.
     #[doc(hidden)]
     pub fn drop_cache(&self) {
-        self.shared.store.drop_cache();
+        self.parts.files.store.drop_cache();
     }
 
     /// The whole volume as it is now. The space that the view sees is not reused while it lives.
     pub fn view(&self) -> View {
-        View::new(self.shared.store.view())
+        View::new(self.parts.files.view(), self.cancel.clone())
     }
 }
 

@@ -83,7 +83,7 @@ impl Import {
 
     fn publish(&self, stage: Stage, destination: &Path) -> Result<Stale> {
         let publish = Publish::new().replace(self.replace).read_only(self.read_only);
-        Ok(stage.publish_if_vacant(destination, publish)?)
+        Ok(stage.publish_if_vacant(&pandofs_volume::NodePath::from_root(destination), publish)?)
     }
 
     /// Refuses what publishing would, before any work is done.

@@ -6,9 +6,9 @@ use std::ops::Range;
 use pandofs_store::Scan;
 
 use super::Audit;
-use super::plan::{Relative, Stretch, stretches};
+use super::plan::{Relative, Stretch, lasting, stretches};
+use crate::blocks::Extents;
 use crate::error::unless_damaged;
-use crate::file::Extents;
 use crate::schema::{DataKey, Family, Inode, Number, Place, Record, checked_block, decode_extent};
 use crate::{BLOCK_BYTES, Error, FILE_BYTES_MAX, Kind, Result};
 
@@ -40,7 +40,7 @@ impl Audit {
         Ok(())
     }
 
-    /// The places in a clone whose record or data is not the same as in its base, which has been checked.
+    /// The places in a clone whose record or data is not the same as in its base, which is checked too.
     fn differing_files(&self, Relative { place, base }: &Relative) -> Result<BTreeSet<Place>> {
         let diff = |family| self.view.diff(base.prefix(family), place.prefix(family));
         let mut files = BTreeSet::from([place.clone()]);
@@ -48,7 +48,11 @@ impl Audit {
             files.insert(place.join(&DataKey::owner(&difference?.suffix)?));
         }
         for difference in diff(Family::Metadata) {
-            files.insert(Place::of_record_key(&[place.prefix(Family::Metadata), difference?.suffix].concat())?);
+            let suffix = difference?.suffix;
+            // A scope has other keys after its records.
+            if place.is_visible() || suffix.first() == Some(&0) {
+                files.insert(Place::of_record_key(&[place.prefix(Family::Metadata), suffix].concat())?);
+            }
         }
         Ok(files)
     }
@@ -70,7 +74,7 @@ impl Audit {
 
     fn owner_of(&self, key: &[u8]) -> Result<Owner> {
         let place = DataKey::owner(&key[1..])?;
-        if !Place::tree().contains(&place) && place.link_id().is_none() {
+        if !Place::tree().contains(&place) && place.as_body().is_none() {
             return Err(Error::Corrupt("data lies outside every tree"));
         }
         let record = unless_damaged(Record::load(&self.view, &place, Number::ZERO))?.flatten();
@@ -107,9 +111,21 @@ impl Audit {
         self.repairs.put(place.record_key(), inode.encode(Number::ZERO));
     }
 
+    /// Space that is reserved for no file would never be free again.
+    pub(super) fn check_reservations(&mut self) -> Result<()> {
+        self.scan(self.view.range(lasting(Family::Reservations)), |audit, key, value| {
+            let place = DataKey::owner(&key[1..])?;
+            decode_extent(&key[place.prefix_bytes()..], value)?;
+            match unless_damaged(Record::load(&audit.view, &place, Number::ZERO))? {
+                Some(Some(Record::Inode(Inode { reserved: true, .. }))) | None => Ok(()),
+                Some(_) => Err(Error::Corrupt("space is reserved for no file")),
+            }
+        })
+    }
+
     /// Checks a file's extents against its inode, and returns whether all its data can be read.
     pub(super) fn check_file(&mut self, place: &Place, inode: &Inode) -> Result<bool> {
-        let extents = Extents::new(|| self.view.clone(), place, inode, 0).up_to(u64::MAX);
+        let extents = Extents::allocated(|| self.view.clone(), place, inode, 0).up_to(u64::MAX);
         let extents = unless_damaged(extents)?.filter(|extents| {
             let are_apart = extents.windows(2).all(|pair| pair[0].end < pair[1].start);
             are_apart && extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() == inode.blocks

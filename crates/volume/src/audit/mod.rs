@@ -1,6 +1,7 @@
 //! Finding damage and inconsistencies, and saving what is left.
 
 mod data;
+mod links;
 mod plan;
 mod records;
 mod salvage;
@@ -13,6 +14,7 @@ use pandofs_store::{Batch, Damage, Scan, View};
 pub use salvage::Salvaged;
 
 use crate::schema::{HEADER_KEY, Header, Place};
+use crate::view::Cancel;
 use crate::{Error, Result, StoreError, Volume};
 
 /// What a check found.
@@ -63,16 +65,17 @@ impl Volume {
     /// # Errors
     /// Damage is in the report. An error means that the check could not be finished.
     pub fn check(&self) -> Result<Report> {
-        self.report(self.shared.store.check()?)
+        self.report(false)
     }
 
     /// Does what [`check`](Volume::check) does, and rewrites what parity or a second copy can restore.
     pub fn scrub(&self) -> Result<Report> {
-        self.report(self.shared.store.scrub()?)
+        self.report(true)
     }
 
-    fn report(&self, store: pandofs_store::Report) -> Result<Report> {
-        let audit = Audit::run(self.shared.store.view(), !store.lost.is_empty())?;
+    fn report(&self, mend: bool) -> Result<Report> {
+        let store = self.files().store.check_while(mend, &|| self.cancel().check().is_ok())?;
+        let audit = Audit::run(self.files().view(), self.cancel(), !store.lost.is_empty())?;
         let mut problems = audit.problems();
         if problems.is_empty() {
             problems.extend(store.lost.into_iter().map(|damage| Problem { path: None, what: damage.what }));
@@ -85,6 +88,7 @@ impl Volume {
 /// A pass over all keys of a view. It notes what is wrong, and how a salvaged copy would be put right.
 struct Audit {
     view: View,
+    cancel: Cancel,
     findings: Vec<(Place, String)>,
     /// The changes that would mend those findings, or bring them a step closer to it.
     repairs: Batch,
@@ -100,9 +104,10 @@ struct Audit {
 }
 
 impl Audit {
-    fn new(view: View) -> Audit {
+    fn new(view: View, cancel: &Cancel) -> Audit {
         Audit {
             view,
+            cancel: cancel.clone(),
             findings: Vec::new(),
             repairs: Batch::new(),
             damage: Vec::new(),
@@ -115,8 +120,8 @@ impl Audit {
     }
 
     /// What clones share is read once, unless there is damage, which has to be found under each of its names.
-    fn run(view: View, expect_damage: bool) -> Result<Audit> {
-        let mut audit = Audit::new(view);
+    fn run(view: View, cancel: &Cancel, expect_damage: bool) -> Result<Audit> {
+        let mut audit = Audit::new(view, cancel);
         match audit
             .view
             .get(HEADER_KEY)
@@ -145,6 +150,7 @@ impl Audit {
     /// Hands each pair to `visit`, and notes damage. A pair that `visit` finds malformed is to be deleted.
     fn scan(&mut self, mut scan: Scan, mut visit: impl FnMut(&mut Audit, &[u8], &[u8]) -> Result<()>) -> Result<()> {
         loop {
+            self.cancel.check()?;
             match scan.next_entry() {
                 Ok(None) => return Ok(()),
                 Ok(Some((key, value))) => match visit(self, key, value) {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::Audit;
-use super::plan::{lasting, lasting_records};
+use super::links::LinkCheck;
+use super::plan::{lasting, tree_records};
 use crate::error::unless_damaged;
-use crate::live::erase;
-use crate::schema::{CloneMark, Family, Inode, Mark, Number, Place, Record, links_below};
+use crate::schema::{Family, Inode, Mark, Number, Place, Record};
 use crate::time::Clock;
 use crate::{Caller, Error, Kind, Result, Timestamp};
+
+const OUTSIDE: Error = Error::Corrupt("a record lies outside every tree");
 
 /// What the records seen so far lead one to expect of the rest.
 #[derive(Default)]
@@ -17,47 +19,33 @@ struct Expected {
     current: Option<Place>,
     /// Directories whose records have not all been seen, each with its subdirectories so far.
     directories: BTreeMap<Place, (Inode, u32)>,
-    /// Hard-linked files by id. Their records sort before all names of them in the visible tree.
-    linked: BTreeMap<u64, Linked>,
-    /// What the index should hold. Of a clone's mark, only whether it has an identity is known.
+    /// What the index should hold. Of a mark, only whether it has an identity is known.
     marks: BTreeMap<Place, Mark>,
+    links: LinkCheck,
     has_root: bool,
-}
-
-struct Linked {
-    inode: Inode,
-    names: u32,
-    is_whole: bool,
 }
 
 impl Audit {
     pub(super) fn check_records(&mut self) -> Result<()> {
         let mut expected = Expected::default();
-        for keys in lasting_records() {
+        for keys in tree_records() {
             self.scan(self.view.range(keys).whole(), |audit, key, value| {
-                audit.check_record(&mut expected, Place::of_record_key(key)?, Record::decode(value, Number::ZERO)?)
+                audit.check_record(&mut expected, Place::of_record_key(key)?, value)
             })?;
-        }
-        // What is hidden may be half made, so it is not checked. But the names in its index count as links.
-        for hidden in links_below(&self.view, &Place::all_hidden()) {
-            if let Some((_, link)) = unless_damaged(hidden)? {
-                expected.linked.entry(link).and_modify(|linked| linked.names += 1);
-            }
         }
         while let Some((place, (inode, subdirectories))) = expected.directories.pop_first() {
             self.check_directory(&place, inode, subdirectories);
         }
         if !expected.has_root {
-            self.restore_directory(&Place::tree())?;
+            self.restore_directory(&mut expected.links, &Place::tree())?;
         }
-        for (link, linked) in expected.linked {
-            self.check_link_count(Place::linked(link), linked);
-        }
+        expected.links.finish(self)?;
+        self.check_reservations()?;
         self.check_index(expected.marks)
     }
 
-    fn check_record(&mut self, expected: &mut Expected, place: Place, record: Record) -> Result<()> {
-        let parent = place.parent();
+    fn check_record(&mut self, expected: &mut Expected, place: Place, value: &[u8]) -> Result<()> {
+        let (parent, record) = (place.parent(), Record::decode(value, Number::ZERO)?);
         if parent.is_empty() {
             return self.check_top(expected, place, record);
         }
@@ -67,12 +55,20 @@ impl Audit {
                 self.check_directory(&place, inode, subdirectories);
             }
             if !expected.directories.contains_key(&parent) {
-                self.restore_directory(&parent)?;
+                self.restore_directory(&mut expected.links, &parent)?;
             }
             expected.current = Some(parent.clone());
         }
         match record {
-            Record::Link(link) => self.check_link(expected, place, link),
+            Record::Link(_) if place.is_visible() => match expected.links.check_name(self, &place, value)? {
+                Some((body, inode)) => self.check_leaf(place, &Place::body(body), &inode),
+                None => {
+                    self.repairs.delete(place.record_key());
+                    self.note_partial(place, "it is a hard link to a file whose attributes are lost");
+                    Ok(())
+                }
+            },
+            Record::Link(_) => Err(OUTSIDE),
             Record::Inode(inode) => {
                 if let Some((_, subdirectories)) = expected.directories.get_mut(&parent) {
                     *subdirectories += u32::from(inode.is_directory());
@@ -87,45 +83,34 @@ impl Audit {
 
     /// Checks a record that has no directory.
     fn check_top(&mut self, expected: &mut Expected, place: Place, record: Record) -> Result<()> {
-        match (record, place.link_id()) {
-            (Record::Inode(inode), Some(link)) if !inode.is_directory() => {
-                let is_whole = self.check_file(&place, &inode)?;
-                expected.linked.insert(link, Linked { inode, names: 0, is_whole });
-                Ok(())
-            }
-            (Record::Inode(inode), _) if place == Place::tree() && inode.is_directory() => {
+        match record {
+            Record::Inode(inode) if place == Place::tree() && inode.is_directory() => {
                 expected.has_root = true;
                 self.check_inode(expected, place, inode)
             }
-            _ => Err(Error::Corrupt("a record lies outside every tree")),
+            _ => Err(OUTSIDE),
         }
     }
 
     fn check_inode(&mut self, expected: &mut Expected, place: Place, inode: Inode) -> Result<()> {
-        self.count(&inode);
         if inode.clone_root {
-            let mark = CloneMark { identity: inode.snapshot_root.then_some(0), ..CloneMark::default() };
-            expected.marks.insert(place.clone(), Mark::Clone(mark));
+            expected
+                .marks
+                .insert(place.clone(), Mark { identity: inode.snapshot_root.then_some(0), ..Mark::default() });
         }
-        if inode.is_directory() {
-            expected.directories.insert(place, (inode, 0));
-        } else if !self.check_file(&place, &inode)? {
-            self.note_partial(place, "part of its data cannot be read");
+        if !inode.is_directory() {
+            return self.check_leaf(place.clone(), &place, &inode);
         }
+        self.directories += 1;
+        expected.directories.insert(place, (inode, 0));
         Ok(())
     }
 
-    fn check_link(&mut self, expected: &mut Expected, place: Place, link: u64) -> Result<()> {
-        let Some(linked) = expected.linked.get_mut(&link) else {
-            self.repairs.delete(place.record_key());
-            self.note_partial(place, "it is a hard link to a file whose attributes are lost");
-            return Ok(());
-        };
-        linked.names += 1;
-        self.count(&linked.inode);
-        expected.marks.insert(place.clone(), Mark::Link(link));
-        if !linked.is_whole {
-            self.note_partial(place, "part of its data cannot be read");
+    /// Checks a name of anything but a directory.
+    fn check_leaf(&mut self, name: Place, content: &Place, inode: &Inode) -> Result<()> {
+        (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(inode.size_bytes));
+        if !self.check_file(content, inode)? {
+            self.note_partial(name, "part of its data cannot be read");
         }
         Ok(())
     }
@@ -133,11 +118,6 @@ impl Audit {
     fn note_partial(&mut self, place: Place, what: &str) {
         self.note(&place, what);
         self.partial.push(place);
-    }
-
-    fn count(&mut self, inode: &Inode) {
-        *if inode.is_directory() { &mut self.directories } else { &mut self.files } += 1;
-        self.bytes = self.bytes.saturating_add(inode.size_bytes);
     }
 
     fn check_directory(&mut self, place: &Place, inode: Inode, subdirectories: u32) {
@@ -149,15 +129,6 @@ impl Audit {
         }
     }
 
-    fn check_link_count(&mut self, place: Place, Linked { inode, names, .. }: Linked) {
-        if names == 0 {
-            self.note(&place, "a hard-linked file has lost all its names");
-            erase(self.repairs.delete(place.record_key()), &place, &inode);
-        } else if inode.links != names {
-            self.correct_links(&place, inode, names);
-        }
-    }
-
     fn correct_links(&mut self, place: &Place, mut inode: Inode, links: u32) {
         self.note(place, format!("a link count is {} and should be {links}", inode.links));
         inode.links = links;
@@ -165,7 +136,7 @@ impl Audit {
     }
 
     /// Deals with records whose directory was not seen.
-    fn restore_directory(&mut self, directory: &Place) -> Result<()> {
+    fn restore_directory(&mut self, links: &mut LinkCheck, directory: &Place) -> Result<()> {
         self.note(directory, "the directory's attributes are lost");
         let mut place = directory.clone();
         while Place::tree().contains(&place) {
@@ -173,8 +144,9 @@ impl Audit {
                 Some(Record::Inode(inode)) if inode.is_directory() => return Ok(()),
                 Some(_) if place != Place::tree() => break,
                 _ => {
-                    let record = self.placeholder(Kind::Directory).encode(Number::ZERO);
-                    self.repairs.put(place.record_key(), record);
+                    let mut inode = self.placeholder(Kind::Directory);
+                    inode.number = links.relative_number(&self.view, &place)?.unwrap_or(inode.number);
+                    self.repairs.put(place.record_key(), inode.encode(Number::ZERO));
                 }
             }
             if place == Place::tree() {
@@ -200,21 +172,17 @@ impl Audit {
     fn check_index(&mut self, mut expected: BTreeMap<Place, Mark>) -> Result<()> {
         self.scan(self.view.range(lasting(Family::Index)), |audit, key, value| {
             let (place, mark) = (Place::decode(&key[1..])?, Mark::decode(value)?);
-            let agrees = match (expected.get(&place), &mark) {
-                (Some(Mark::Clone(wanted)), Mark::Clone(mark)) => wanted.identity.is_some() == mark.identity.is_some(),
-                (wanted, mark) => wanted == Some(mark),
-            };
-            if agrees {
+            if expected.get(&place).is_some_and(|wanted| wanted.identity.is_some() == mark.identity.is_some()) {
                 expected.remove(&place);
             } else {
-                audit.note(&place, "the index lists it wrongly as a hard link or a clone");
+                audit.note(&place, "the index lists it wrongly as a clone");
                 audit.repairs.delete(key);
             }
             Ok(())
         })?;
         for (place, mut mark) in expected {
-            self.note(&place, "it is missing from the index of hard links and clones");
-            if let Mark::Clone(CloneMark { identity: Some(identity), .. }) = &mut mark {
+            self.note(&place, "it is missing from the index of clones");
+            if let Some(identity) = &mut mark.identity {
                 *identity = Clock::System.identity(0)?;
             }
             self.repairs.put(place.prefix(Family::Index), mark.encode());

@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 
 use pandofs_store::{Batch, Scan, Store, View};
 
-use super::plan::{Relative, Stretch, lasting_records, relatives, stretches};
+use super::plan::{Relative, Stretch, relatives, stretches, tree_records};
 use super::{Audit, Problem};
+use crate::change::{Chore, Serials};
 use crate::error::unless_damaged;
-use crate::live::{NodeTable, Serials};
-use crate::schema::{Family, HEADER_KEY, Header, Inode, Mark, Number, Place, marks_below};
+use crate::schema::{Family, HEADER_KEY, Header, Inode, Litter, Mark, Number, Origin, Place, marks_below};
 use crate::time::Clock;
+use crate::view::Cancel;
 use crate::{Error, NAME_BYTES_MAX, Result, Volume};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -44,24 +45,25 @@ impl Volume {
     /// [`Error::NotEmpty`] if `new` is not empty or is in use. After any other error it holds a part of the copy, and
     /// is to be thrown away.
     pub fn salvage_into(&self, new: &Volume) -> Result<Salvaged> {
-        let (old, store) = (self.shared.store.view(), &new.shared.store);
+        let (old, store) = (self.files().view(), &new.files().store);
         if new.live_nodes() > 1 || !new.read_directory("/")?.is_empty() {
             return Err(Error::NotEmpty);
         }
-        let has_damage = unless_damaged(self.shared.store.check())?.is_none_or(|report| !report.lost.is_empty());
-        let audit = Audit::run(old.clone(), has_damage)?;
+        let has_damage = unless_damaged(self.files().store.check())?.is_none_or(|report| !report.lost.is_empty());
+        let audit = Audit::run(old.clone(), self.cancel(), has_damage)?;
         let header = unless_damaged(old.get(HEADER_KEY))?.flatten().and_then(|value| Header::decode(&value).ok());
-        let serial_limit =
-            header.map_or_else(|| Serials::beyond_all_used(self.shared.clock.now()), |old| old.serial_limit);
+        let serial_limit = header.map_or_else(|| Serials::beyond_all_used(self.clock().now()), |old| old.serial_limit);
 
-        let mut serials = new.shared.turn.lock();
-        let mut copier = Copier { old: &old, store, batch: Batch::new() };
-        copier.batch.put(HEADER_KEY, Header { serial_limit }.encode());
-        copier.copy_all(&audit.rescuable)?;
-        let mended = mend(store, &audit.partial)?;
-        disown_snapshots(store, &audit)?;
-        *serials = Serials::new(serial_limit);
-        *new.shared.table.lock() = NodeTable::new(Inode::load(&store.view(), &Place::tree(), Number::ZERO)?);
+        let header = Header { serial_limit, is_migrating: false };
+        let mended = new.writer().replace_all(|| {
+            let mut copier = Copier { old: &old, store, batch: Batch::new() };
+            Litter::Everywhere.put(copier.batch.put(HEADER_KEY, header.encode()), 0);
+            copier.copy_all(&audit.rescuable)?;
+            let mended = mend(store, &audit.partial)?;
+            disown_snapshots(store, &audit)?;
+            Ok((mended, header, Inode::load(&store.view(), &Place::tree(), Number::ZERO)?))
+        })?;
+        new.writer().chores.raise(Chore::Litter);
         store.sync()?;
         Ok(Salvaged {
             files: mended.files,
@@ -81,8 +83,9 @@ struct Copier<'a> {
 impl Copier<'_> {
     fn copy_all(&mut self, rescuable: &[Vec<u8>]) -> Result<()> {
         let relatives = relatives(self.old)?;
-        let [without_directory, _] = lasting_records();
+        let [without_directory, _] = tree_records();
         self.copy(self.old.range(without_directory))?;
+        self.copy(self.old.prefix(Origin::KEYS))?;
         for family in [Family::Metadata, Family::Data] {
             for stretch in stretches(family, &relatives) {
                 match stretch {
@@ -147,13 +150,13 @@ fn mend(store: &Store, partial: &[Place]) -> Result<Audit> {
     let mut partial: BTreeSet<Place> = partial.iter().cloned().collect();
     for _ in 0..REPAIR_ROUNDS_MAX {
         // Data comes first, because a file that gets a new record keeps its hard links.
-        let mut data = Audit::new(store.view());
+        let mut data = Audit::new(store.view(), &Cancel::default());
         data.check_data(&relatives(&data.view)?)?;
         store.write(data.repairs)?;
         partial.extend(data.partial);
         std::mem::take(&mut partial).iter().try_for_each(|place| set_aside(store, place))?;
 
-        let mut records = Audit::new(store.view());
+        let mut records = Audit::new(store.view(), &Cancel::default());
         records.check_records()?;
         if data.findings.is_empty() && records.findings.is_empty() {
             return Ok(records);
@@ -167,13 +170,13 @@ fn mend(store: &Store, partial: &[Place]) -> Result<Audit> {
 fn disown_snapshots(store: &Store, old: &Audit) -> Result<()> {
     let (mut batch, harmed) = (Batch::new(), BTreeSet::from_iter(old.findings.iter().map(|(place, _)| place)));
     for marked in marks_below(&store.view(), &Place::tree()) {
-        let (place, Mark::Clone(mut mark)) = marked? else { continue };
+        let (place, mut mark) = marked?;
         let is_harmed = harmed.range::<&Place, _>(&place..).next().is_some_and(|first| place.contains(first));
         // A snapshot of one file has been renamed if it was harmed.
         if mark.identity.is_some() && (is_harmed || old.view.get(place.record_key()).is_ok_and(|found| found.is_none()))
         {
             mark.identity = Some(Clock::System.identity(0)?);
-            batch.put(place.prefix(Family::Index), Mark::Clone(mark).encode());
+            batch.put(place.prefix(Family::Index), mark.encode());
         }
     }
     Ok(store.write(batch)?)

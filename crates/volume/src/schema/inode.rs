@@ -1,11 +1,11 @@
 //! Everything that is known of a file apart from its names and its data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use super::Number;
-use crate::{Attributes, BLOCK_BYTES, Caller, Error, Kind, NAME_BYTES_MAX, New, Privileges, Result, Timestamp};
+use super::{Number, Scope};
+use crate::{Attributes, BLOCK_BYTES, Caller, Error, Flags, Kind, NAME_BYTES_MAX, New, Privileges, Result, Timestamp};
 
 const SETUID: u16 = 0o4000;
 pub(crate) const SETGID: u16 = 0o2000;
@@ -27,6 +27,7 @@ pub(crate) struct Inode {
     pub(crate) mode: u16,
     pub(crate) uid: u32,
     pub(crate) gid: u32,
+    /// A body's record always says one. Its names are counted from the back-references.
     pub(crate) links: u32,
     /// Zero for all but regular files.
     pub(crate) size_bytes: u64,
@@ -38,6 +39,9 @@ pub(crate) struct Inode {
     pub(crate) clone_root: bool,
     /// Whether this is the root of a snapshot.
     pub(crate) snapshot_root: bool,
+    /// Whether space may be reserved for some of its blocks. A clone copies this, but not the reservations.
+    pub(crate) reserved: bool,
+    pub(crate) flags: Flags,
     pub(crate) accessed: Timestamp,
     pub(crate) modified: Timestamp,
     pub(crate) changed: Timestamp,
@@ -52,9 +56,11 @@ pub(super) struct Rare {
     pub(super) device: u64,
     pub(super) target: Vec<u8>,
     pub(super) xattrs: Xattrs,
+    /// The scopes that a directory's hard links may need, less its own scope, in ascending order.
+    pub(super) scopes: Vec<u64>,
 }
 
-static NOTHING_RARE: Rare = Rare { device: 0, target: Vec::new(), xattrs: BTreeMap::new() };
+static NOTHING_RARE: Rare = Rare { device: 0, target: Vec::new(), xattrs: BTreeMap::new(), scopes: Vec::new() };
 
 impl Rare {
     pub(super) fn shared(self) -> Option<Arc<Rare>> {
@@ -77,6 +83,8 @@ impl Inode {
             mapped: false,
             clone_root: false,
             snapshot_root: false,
+            reserved: false,
+            flags: Flags::default(),
             accessed: now,
             modified: now,
             changed: now,
@@ -105,7 +113,7 @@ impl Inode {
             }
             New::Symlink(target) => (Kind::Symlink, 0, target.as_bytes()),
         };
-        let rare = Rare { device, target: target.to_vec(), xattrs: Xattrs::new() }.shared();
+        let rare = Rare { device, target: target.to_vec(), ..Rare::default() }.shared();
         Ok(Inode { rare, ..Inode::blank(kind, mode, now) })
     }
 
@@ -129,6 +137,16 @@ impl Inode {
         if self.is_directory() { Ok(()) } else { Err(Error::NotDirectory) }
     }
 
+    /// Checks that the flags allow any change but an append.
+    pub(crate) fn require_unprotected(&self) -> Result<()> {
+        if self.flags == Flags::default() { Ok(()) } else { Err(Error::Immutable) }
+    }
+
+    /// Checks that the flags allow an append, which for a directory is a new entry.
+    pub(crate) fn require_appendable(&self) -> Result<()> {
+        if self.flags.immutable { Err(Error::Immutable) } else { Ok(()) }
+    }
+
     pub(crate) fn add_link(&mut self) -> Result<()> {
         if self.links >= LINKS_MAX {
             return Err(Error::TooManyLinks);
@@ -150,7 +168,43 @@ impl Inode {
     }
 
     pub(crate) fn set_xattrs(&mut self, xattrs: Xattrs) {
-        self.rare = Rare { device: self.rare().device, target: self.rare().target.clone(), xattrs }.shared();
+        let Rare { device, target, scopes, .. } = self.rare();
+        self.rare = Rare { device: *device, target: target.clone(), xattrs, scopes: scopes.clone() }.shared();
+    }
+
+    /// Whether this is a directory that has, or once had, a hard link below it. It then has a parent pointer.
+    pub(crate) fn is_tracked(&self) -> bool {
+        !self.rare().scopes.is_empty()
+    }
+
+    /// The scopes that hold the bodies and parent pointers for what is below this directory, down to the next roots
+    /// of clones. There may be more than are still needed.
+    pub(crate) fn scopes(&self) -> impl ExactSizeIterator<Item = Scope> {
+        self.rare().scopes.iter().map(|relative| self.number.scope.plus(Scope(*relative)))
+    }
+
+    fn has_scope(&self, scope: Scope) -> bool {
+        self.rare().scopes.binary_search(&scope.minus(self.number.scope).0).is_ok()
+    }
+
+    pub(crate) fn set_scopes(&mut self, scopes: impl IntoIterator<Item = Scope>) {
+        let relative: BTreeSet<u64> = scopes.into_iter().map(|scope| scope.minus(self.number.scope).0).collect();
+        self.rare = Rare { scopes: Vec::from_iter(relative), ..self.rare().clone() }.shared();
+    }
+
+    /// Makes a directory track the scopes that something below it needs, and leaves in `needed` those that its own
+    /// directory must then track.
+    pub(crate) fn track(&mut self, needed: &mut Vec<Scope>) {
+        if !needed.contains(&self.number.scope) {
+            needed.push(self.number.scope);
+        }
+        if !needed.iter().all(|scope| self.has_scope(*scope)) {
+            self.set_scopes(Vec::from_iter(self.scopes().chain(needed.iter().copied())));
+        }
+        // Or the root would track every snapshot's scope.
+        if self.clone_root {
+            needed.clear();
+        }
     }
 
     /// Sets one extended attribute, or removes it.
@@ -212,6 +266,7 @@ impl Inode {
             changed: self.changed,
             created: self.created,
             read_only,
+            flags: self.flags,
         }
     }
 }

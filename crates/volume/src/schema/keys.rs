@@ -6,13 +6,14 @@ use super::codec::MALFORMED_KEY;
 use super::{DataKey, Place};
 use crate::Result;
 
-/// One of the three key ranges that are sorted by place.
+/// One of the key ranges that are sorted by place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Family {
     Data = b'D',
     Index = b'I',
     Metadata = b'M',
+    Reservations = b'R',
 }
 
 impl Place {
@@ -68,8 +69,13 @@ impl Place {
     }
 
     pub(crate) fn data_key(&self, key: DataKey) -> Vec<u8> {
+        self.key_in(Family::Data, key)
+    }
+
+    /// The key of a file's block or extent. Reservations are extents in a family of their own.
+    pub(crate) fn key_in(&self, family: Family, key: DataKey) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.bytes().len() + 12);
-        bytes.push(Family::Data as u8);
+        bytes.push(family as u8);
         bytes.extend_from_slice(self.bytes());
         key.append_to(&mut bytes);
         bytes

@@ -2,9 +2,10 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::codec::MALFORMED_KEY;
+use super::{Body, Scope};
 use crate::{Error, NAME_BYTES_MAX, Result};
 
 /// Where something is kept: a sequence of names, each followed by a NUL.
@@ -19,20 +20,19 @@ impl Place {
         Place(b"t\0".to_vec())
     }
 
-    /// The file that the names with this link id share.
-    pub(crate) fn linked(id: u64) -> Place {
-        Place::numbered(b'l', id)
+    /// What holds the bodies of a scope, as a directory holds files.
+    pub(crate) fn scope(scope: Scope) -> Place {
+        Place([&b"l"[..], &hexadecimal(scope.0), &[0]].concat())
+    }
+
+    /// The hard-linked file that several names share.
+    pub(crate) fn body(body: Body) -> Place {
+        Place([&b"l"[..], &hexadecimal(body.scope.0), &[0], &hexadecimal(body.id), &[0]].concat())
     }
 
     /// Something removed but still in use, or staged.
     pub(crate) fn hidden(id: u64) -> Place {
-        Place::numbered(b'h', id)
-    }
-
-    /// A letter and sixteen hexadecimal digits.
-    fn numbered(letter: u8, id: u64) -> Place {
-        let digits = (0..16).rev().map(|digit| b"0123456789abcdef"[(id >> (4 * digit)) as usize % 16]);
-        Place([letter].into_iter().chain(digits).chain([0]).collect())
+        Place([&b"h"[..], &hexadecimal(id), &[0]].concat())
     }
 
     /// What every hidden place starts with. It is no place itself, and serves only to make prefixes.
@@ -40,10 +40,15 @@ impl Place {
         Place(b"h".to_vec())
     }
 
-    /// The id, if this is the place of a hard-linked file.
-    pub(crate) fn link_id(&self) -> Option<u64> {
-        let digits = str::from_utf8(self.0.strip_prefix(b"l")?.strip_suffix(&[0])?).ok()?;
-        u64::from_str_radix(digits, 16).ok().filter(|id| Place::linked(*id) == *self)
+    /// The same for every scope.
+    pub(crate) fn all_scopes() -> Place {
+        Place(b"l".to_vec())
+    }
+
+    /// The body whose place this is, if it is one's.
+    pub(crate) fn as_body(&self) -> Option<Body> {
+        let (scope, id) = self.0.strip_prefix(b"l")?.strip_suffix(&[0])?.split_at_checked(16)?;
+        Some(Body { scope: Scope(from_hexadecimal(scope)?), id: from_hexadecimal(id.strip_prefix(&[0])?)? })
     }
 
     /// Checks bytes that were read from a key.
@@ -74,6 +79,10 @@ impl Place {
         &self.0
     }
 
+    pub(crate) fn is_visible(&self) -> bool {
+        self.0.starts_with(b"t\0")
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -82,13 +91,19 @@ impl Place {
         Place([&self.0, name, &[0]].concat())
     }
 
+    pub(crate) fn push(&mut self, name: &[u8]) {
+        self.0.extend_from_slice(name);
+        self.0.push(0);
+    }
+
+    pub(crate) fn pop(&mut self) {
+        self.0.truncate(self.split().0.len());
+    }
+
     /// This place followed by the names, which are given last first.
     pub(crate) fn descend(mut self, names: &[&[u8]]) -> Place {
         self.0.reserve(names.iter().map(|name| name.len() + 1).sum());
-        for name in names.iter().rev() {
-            self.0.extend_from_slice(name);
-            self.0.push(0);
-        }
+        names.iter().rev().for_each(|name| self.push(name));
         self
     }
 
@@ -134,6 +149,21 @@ impl Place {
         let relative = self.relative_to(&Place::tree())?;
         Some([&b"/"[..]].into_iter().chain(relative.names()).map(OsStr::from_bytes).collect())
     }
+}
+
+/// Sixteen lowercase digits, which make a name and sort as the numbers do.
+pub(crate) fn hexadecimal(number: u64) -> [u8; 16] {
+    std::array::from_fn(|at| b"0123456789abcdef"[(number >> (60 - 4 * at)) as usize % 16])
+}
+
+pub(crate) fn from_hexadecimal(digits: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().filter(|number| hexadecimal(*number) == digits)
+}
+
+/// The checked names in a path.
+pub(crate) fn names_in(path: &Path) -> Result<Vec<&[u8]>> {
+    let names = path.as_os_str().as_bytes().split(|&byte| byte == b'/');
+    names.filter(|name| !matches!(*name, b"" | b".")).map(|name| Place::given_name(OsStr::from_bytes(name))).collect()
 }
 
 fn is_name(name: &[u8]) -> bool {

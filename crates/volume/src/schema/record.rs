@@ -1,49 +1,51 @@
-//! The value of a metadata key, and the upsert that changes only its times.
+//! The value of a metadata key.
 
-use pandofs_store::{Merge, View};
+use pandofs_store::View;
 
 use super::codec::{Decoder, Encode, MALFORMED};
 use super::inode::Rare;
-use super::{Inode, Number, Place};
-use crate::{BLOCK_BYTES, Error, FILE_BYTES_MAX, Kind, Result, Timestamp};
-
-/// The id of the merge function [`Touch`].
-pub(crate) const TOUCH: u8 = 2;
+use super::{Body, Inode, Number, Place, Scope};
+use crate::{BLOCK_BYTES, Error, FILE_BYTES_MAX, Flags, Kind, Result, Timestamp};
 
 const KIND_BITS: u8 = 0x07;
-/// The code that no kind has.
-const LINK: u8 = 0x07;
 const MAPPED: u8 = 0x08;
 const CLONE_ROOT: u8 = 0x10;
 const SNAPSHOT_ROOT: u8 = 0x20;
+/// A second byte of flags follows the tag.
+const EXTENDED: u8 = 0x40;
+/// Its low bits are the code that no kind has.
+const LINK: u8 = 0x0f;
+
+const IMMUTABLE: u8 = 0x01;
+const APPEND_ONLY: u8 = 0x02;
+const RESERVED: u8 = 0x04;
+const TRACKED: u8 = 0x08;
 
 /// What a name leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Record {
     Inode(Inode),
-    /// The hard-linked file with this id.
-    Link(u64),
-}
-
-/// A record with its link, if it is one, followed.
-#[derive(Clone, Debug)]
-pub(crate) struct Resolved {
-    pub(crate) inode: Inode,
-    pub(crate) link: Option<u64>,
+    Link(Body),
 }
 
 impl Record {
-    pub(crate) fn encode_link(id: u64) -> Vec<u8> {
+    /// The record of a name of `body`, in a directory that has the number `base`.
+    pub(crate) fn encode_link(body: Body, base: Number) -> Vec<u8> {
         let mut value = vec![LINK];
-        value.varint(id);
+        value.varint(body.scope.minus(base.scope).0);
+        value.varint(body.id);
         value
+    }
+
+    pub(crate) fn is_link(value: &[u8]) -> bool {
+        value.first() == Some(&LINK)
     }
 
     /// Decodes the record of something whose directory has the number `base`.
     pub(crate) fn decode(value: &[u8], base: Number) -> Result<Record> {
         let mut decoder = Decoder(value);
         let record = match decoder.byte()? {
-            LINK => Record::Link(decoder.varint()?),
+            LINK => Record::Link(Body { scope: base.scope.plus(Scope(decoder.varint()?)), id: decoder.varint()? }),
             tag => Record::Inode(decode_inode(tag, &mut decoder, base)?),
         };
         decoder.finish(record)
@@ -51,16 +53,6 @@ impl Record {
 
     pub(crate) fn load(view: &View, place: &Place, base: Number) -> Result<Option<Record>> {
         view.get(place.record_key())?.map(|value| Record::decode(&value, base)).transpose()
-    }
-
-    pub(crate) fn resolve(self, view: &View) -> Result<Resolved> {
-        match self {
-            Record::Inode(inode) => Ok(Resolved { inode, link: None }),
-            Record::Link(id) => match Inode::load_linked(view, id)? {
-                inode if inode.is_directory() => Err(Error::Corrupt("a hard link leads to a directory")),
-                inode => Ok(Resolved { inode, link: Some(id) }),
-            },
-        }
     }
 }
 
@@ -73,9 +65,10 @@ impl Inode {
         }
     }
 
-    /// Loads the inode of the hard-linked file with this id.
-    pub(crate) fn load_linked(view: &View, link: u64) -> Result<Inode> {
-        Inode::load(view, &Place::linked(link), Number::ZERO)
+    /// Loads the inode of a hard-linked file, with its links not yet counted.
+    pub(crate) fn load_body(view: &View, body: Body) -> Result<Inode> {
+        let inode = Inode::load(view, &Place::body(body), body.base())?;
+        if inode.is_directory() { Err(Error::Corrupt("a hard link leads to a directory")) } else { Ok(inode) }
     }
 
     /// The fields that neighbours tend to share come first, so that they compress as one match.
@@ -85,12 +78,17 @@ impl Inode {
         let flags =
             flag(self.mapped, MAPPED) | flag(self.clone_root, CLONE_ROOT) | flag(self.snapshot_root, SNAPSHOT_ROOT);
         let number = self.number.minus(base);
-        value.push(self.kind as u8 | flags);
+        let extended = flag(self.flags.immutable, IMMUTABLE)
+            | flag(self.flags.append_only, APPEND_ONLY)
+            | flag(self.reserved, RESERVED)
+            | flag(self.is_tracked(), TRACKED);
+        value.push(self.kind as u8 | flags | flag(extended != 0, EXTENDED));
+        value.extend((extended != 0).then_some(extended));
         value.varint(self.mode);
         value.varint(self.uid);
         value.varint(self.gid);
         value.varint(self.links);
-        value.varint(number.upper);
+        value.varint(number.scope.0);
 
         let times = [self.modified, self.changed, self.created, self.accessed];
         let previous = [Timestamp::default(), times[0], times[1], times[2]];
@@ -106,6 +104,10 @@ impl Inode {
             }
             Kind::Symlink => value.counted(&self.rare().target),
             Kind::CharDevice | Kind::BlockDevice => value.varint(self.rare().device),
+            Kind::Directory if self.is_tracked() => {
+                value.varint(self.rare().scopes.len() as u64);
+                self.rare().scopes.iter().for_each(|scope| value.varint(*scope));
+            }
             Kind::Directory | Kind::Fifo | Kind::Socket => {}
         }
         for (name, xattr) in self.xattrs() {
@@ -122,11 +124,14 @@ fn decode_inode(tag: u8, decoder: &mut Decoder, base: Number) -> Result<Inode> {
     inode.mapped = tag & MAPPED != 0;
     inode.clone_root = tag & CLONE_ROOT != 0;
     inode.snapshot_root = tag & SNAPSHOT_ROOT != 0;
+    let extended = if tag & EXTENDED != 0 { decoder.byte()? } else { 0 };
+    inode.flags = Flags { immutable: extended & IMMUTABLE != 0, append_only: extended & APPEND_ONLY != 0 };
+    inode.reserved = extended & RESERVED != 0;
     inode.mode = decoder.varint()?;
     inode.uid = decoder.varint()?;
     inode.gid = decoder.varint()?;
     inode.links = decoder.varint()?;
-    let upper = decoder.varint()?;
+    let scope = Scope(decoder.varint()?);
 
     let written = decoder.byte()?;
     let mut previous = Timestamp::default();
@@ -138,7 +143,7 @@ fn decode_inode(tag: u8, decoder: &mut Decoder, base: Number) -> Result<Inode> {
         *time = previous;
     }
 
-    inode.number = base.plus(Number { upper, lower: decoder.signed()? as u32 });
+    inode.number = base.plus(Number { scope, lower: decoder.signed()? as u32 });
     let mut rare = Rare::default();
     match kind {
         Kind::File => {
@@ -147,6 +152,9 @@ fn decode_inode(tag: u8, decoder: &mut Decoder, base: Number) -> Result<Inode> {
         }
         Kind::Symlink => rare.target = decoder.counted()?.to_vec(),
         Kind::CharDevice | Kind::BlockDevice => rare.device = decoder.varint()?,
+        Kind::Directory if extended & TRACKED != 0 => {
+            rare.scopes = (0..decoder.varint::<u64>()?).map(|_| decoder.varint()).collect::<Result<_>>()?;
+        }
         Kind::Directory | Kind::Fifo | Kind::Socket => {}
     }
     while !decoder.is_empty() {
@@ -154,35 +162,13 @@ fn decode_inode(tag: u8, decoder: &mut Decoder, base: Number) -> Result<Inode> {
     }
     inode.rare = rare.shared();
 
-    let sensible = tag < SNAPSHOT_ROOT << 1
+    let sensible = tag < EXTENDED << 1
+        && extended < TRACKED << 1
+        && inode.rare().scopes.is_sorted()
         && written < 1 << 4
         && inode.mode <= 0o7777
         && inode.size_bytes <= FILE_BYTES_MAX
         && inode.blocks <= FILE_BYTES_MAX.div_ceil(BLOCK_BYTES)
         && (kind == Kind::File || !inode.mapped);
     if sensible { Ok(inode) } else { Err(MALFORMED) }
-}
-
-/// The delta that sets a record's modification and change times.
-pub(crate) fn touch(now: Timestamp) -> Vec<u8> {
-    let mut delta = Vec::with_capacity(16);
-    delta.time(now, Timestamp::default());
-    delta
-}
-
-/// Applies [`touch`] deltas. They keep an overwrite in a clone from costing a whole new record.
-pub(super) struct Touch;
-
-impl Merge for Touch {
-    fn apply(&self, value: &mut Option<Vec<u8>>, delta: &[u8]) {
-        let record = value.as_ref().map(|value| Record::decode(value, Number::ZERO));
-        if let (Some(Ok(Record::Inode(mut inode))), Ok(now)) = (record, Decoder(delta).time(Timestamp::default())) {
-            inode.touch(now);
-            *value = Some(inode.encode(Number::ZERO));
-        }
-    }
-
-    fn combine(&self, _older: &[u8], newer: &[u8]) -> Option<Vec<u8>> {
-        Some(newer.to_vec())
-    }
 }

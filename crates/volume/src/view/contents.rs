@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use pandofs_store::Scan;
 
-use super::{Entry, View};
-use crate::file::blocks_touching;
+use super::{Cancel, Entry, View};
+use crate::blocks::blocks_touching;
 use crate::schema::{DataKey, checked_block};
 use crate::{BLOCK_BYTES, Result};
 
@@ -22,6 +22,7 @@ pub struct Contents {
     block: Option<u64>,
     buffer: Vec<u8>,
     failure: Option<crate::Error>,
+    cancel: Cancel,
 }
 
 impl Contents {
@@ -32,7 +33,15 @@ impl Contents {
         let scan = span.map(|blocks| view.store().range(entry.content.block_keys(blocks)).whole());
         extents.reverse();
         let prefix_bytes = entry.content.prefix_bytes();
-        Ok(Contents { extents, scan, prefix_bytes, block: None, buffer: Vec::new(), failure: None })
+        Ok(Contents {
+            extents,
+            scan,
+            prefix_bytes,
+            block: None,
+            buffer: Vec::new(),
+            failure: None,
+            cancel: view.cancel.clone(),
+        })
     }
 
     /// The next piece with its offset: at most one block, in ascending order. What is passed over is a hole.
@@ -42,6 +51,7 @@ impl Contents {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
+        self.cancel.check()?;
         let Some(extent) = self.extents.last_mut() else { return Ok(None) };
         let (offset, block) = (extent.start, extent.start / BLOCK_BYTES);
         extent.start = extent.end.min((block + 1) * BLOCK_BYTES);

@@ -1,150 +1,177 @@
 //! Comparing two trees.
 //!
 //! The store's diff skips what two key ranges share. Three sources say which children of a directory need a look: the
-//! diff of records, the diff of data, and the index, since a hard-linked file changes without its names changing.
+//! diff of records, the diff of data, and that of scopes, since a hard-linked file changes without its names changing.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::path::PathBuf;
 
-use super::{Entry, Tree, View, Walk};
-use crate::file::{join_touching, overlap};
-use crate::schema::{DataKey, Family, Place, checked_block, first_name};
-use crate::{Attributes, BLOCK_BYTES, Kind, Result};
-
-/// An entry that differs between two trees.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Change {
-    /// The path from the roots.
-    pub path: PathBuf,
-    /// The entry in the older tree; `None` if it was added.
-    pub before: Option<Entry>,
-    /// The entry in the newer tree; `None` if it was removed.
-    pub after: Option<Entry>,
-    /// For two regular files, the bytes of the newer that differ or are a hole in only one. The older counts as a
-    /// hole past its end. Within one block, a range runs from the first difference to the last.
-    pub data: Vec<Range<u64>>,
-}
-
-impl Change {
-    /// Whether a user would call it a change. Access, change and birth times, link counts, lineage and the
-    /// modification times of directories do not count.
-    #[doc(hidden)]
-    pub fn is_visible(&self) -> bool {
-        let (Some(before), Some(after)) = (&self.before, &self.after) else { return true };
-        let visible = |entry: &Entry| {
-            let Attributes { kind, mode, uid, gid, size_bytes, device, modified, .. } = entry.attributes;
-            (kind, mode, uid, gid, size_bytes, device, (kind != Kind::Directory).then_some(modified))
-        };
-        !self.data.is_empty()
-            || visible(before) != visible(after)
-            || (&before.target, &before.xattrs) != (&after.target, &after.xattrs)
-    }
-}
+use super::entry::Parent;
+use super::{Change, Entry, OPEN_LEVELS, Tree, View, Walk};
+use crate::Result;
+use crate::links::{changed_bodies, scopes_below};
+use crate::schema::{Body, Family, Place, Scope, first_name};
 
 /// The changes between two trees, in the order of a walk. It ends at the first error.
 pub struct Diff {
     view: View,
     roots: Option<(Entry, Entry)>,
+    /// The places of the two roots.
+    tops: [Place; 2],
     records: Cursor,
     data: Cursor,
+    /// The names of hard-linked files that have changed, relative to the roots.
     linked_names: BTreeSet<Vec<u8>>,
-    open: Vec<Level>,
+    /// The directories that both trees have on the way to the next change, and where the innermost is.
+    levels: Vec<Level>,
+    place: Place,
+    path: PathBuf,
+    /// A directory that only one tree has, and whether that is the newer.
+    lone: Option<(Walk, bool)>,
     /// The entries of the change last returned, unless their children are to be skipped.
     last: Option<(Option<Entry>, Option<Entry>)>,
+    shows_relinked: bool,
 }
 
-enum Level {
-    Both(Box<Pair>),
-    /// A directory that only one tree has.
-    One {
-        walk: Box<Walk>,
-        is_added: bool,
-    },
-}
-
-/// A directory that both trees have.
-struct Pair {
-    before: Entry,
-    after: Entry,
-    /// Its place relative to the roots.
-    place: Place,
-    children: Cursor,
+struct Level {
+    directories: [Parent; 2],
+    children: Option<Cursor>,
     /// The name of the child last looked at.
     done: Vec<u8>,
 }
 
+impl Level {
+    /// What the newer tree has added to the scopes here.
+    fn shift(&self) -> Scope {
+        self.directories[1].number.scope.minus(self.directories[0].number.scope)
+    }
+
+    fn is_relinked(&self, before: &Entry, after: &Entry) -> bool {
+        let shifted = before.body.map(|body| Body { scope: body.scope.plus(self.shift()), ..body });
+        let is_renumbered = before.inode.number.scope.plus(self.shift()) != after.inode.number.scope;
+        shifted != after.body || (is_renumbered && (before.may_hold_links() || after.may_hold_links()))
+    }
+}
+
 impl Diff {
-    pub(super) fn new(before: &Tree, after: &Tree) -> Result<Diff> {
-        let (old, new) = (&before.root.content, &after.root.content);
-        let cursor = |family| Cursor::new(&before.view, &old.prefix(family), &new.prefix(family));
-        let linked_names = before.linked_names()?.into_iter().chain(after.linked_names()?);
-        Ok(Diff {
+    pub(super) fn new(before: &Tree, after: &Tree) -> Diff {
+        let tops = [&before.root, &after.root].map(|root| root.content.clone());
+        let cursor = |family| Cursor::new(&before.view, &tops[0].prefix(family), &tops[1].prefix(family));
+        Diff {
             view: before.view.clone(),
             roots: Some((before.root(), after.root())),
             records: cursor(Family::Metadata),
             data: cursor(Family::Data),
-            linked_names: linked_names.map(|(place, _)| place.bytes().to_vec()).collect(),
-            open: Vec::new(),
+            tops,
+            linked_names: BTreeSet::new(),
+            levels: Vec::new(),
+            place: Place::default(),
+            path: PathBuf::new(),
+            lone: None,
             last: None,
-        })
+            shows_relinked: false,
+        }
+    }
+
+    /// Makes it return entries that are [relinked](Change::is_relinked) too, even if they are the same otherwise.
+    #[doc(hidden)]
+    pub fn with_relinked(self) -> Diff {
+        Diff { shows_relinked: true, ..self }
     }
 
     /// Does not descend into the directory of the change that was returned last.
     pub fn skip_children(&mut self) {
-        if let (None, Some(Level::One { walk, .. })) = (self.last.take(), self.open.last_mut()) {
+        if let (None, Some((walk, _))) = (self.last.take(), &mut self.lone) {
             walk.skip_children();
         }
     }
 
     fn advance(&mut self) -> Result<Option<Change>> {
         loop {
-            self.descend();
-            let (before, after) = match (self.roots.take(), self.open.last_mut()) {
-                (Some((before, after)), _) => (Some(before), Some(after)),
-                (None, None) => return Ok(None),
-                (None, Some(Level::One { walk, is_added })) => match walk.next().transpose()? {
-                    Some(entry) if *is_added => return compare(&self.view, None, Some(entry)),
-                    Some(entry) => return compare(&self.view, Some(entry), None),
-                    None => {
-                        self.open.pop();
-                        continue;
-                    }
-                },
-                (None, Some(Level::Both(pair))) => {
-                    let Some(name) = pair.next_name([&mut self.records, &mut self.data], &self.linked_names)? else {
-                        self.open.pop();
-                        continue;
-                    };
-                    pair.done = name;
-                    (pair.before.child(&self.view, &pair.done)?, pair.after.child(&self.view, &pair.done)?)
+            self.descend()?;
+            if let Some((walk, is_added)) = &mut self.lone {
+                match walk.next().transpose()? {
+                    None => self.lone = None,
+                    entry if *is_added => return Change::between(&self.view, None, entry, false),
+                    entry => return Change::between(&self.view, entry, None, false),
                 }
+            }
+            let (before, after) = match self.roots.take() {
+                Some((before, after)) => (Some(before), Some(after)),
+                None => match self.next_children()? {
+                    Some(children) => children,
+                    None => return Ok(None),
+                },
             };
+            let both = self.levels.last().filter(|_| self.shows_relinked).zip(before.as_ref().zip(after.as_ref()));
+            let is_relinked = both.is_some_and(|(level, (before, after))| level.is_relinked(before, after));
             self.last = Some((before.clone(), after.clone()));
-            if let Some(change) = compare(&self.view, before, after)? {
+            if let Some(change) = Change::between(&self.view, before, after, is_relinked)? {
                 return Ok(Some(change));
             }
         }
     }
 
-    fn descend(&mut self) {
-        let Some((before, after)) = self.last.take() else { return };
-        let one = |entry, is_added| Level::One { walk: Box::new(Walk::below(self.view.clone(), entry)), is_added };
-        let level = match (before.filter(Entry::is_directory), after.filter(Entry::is_directory)) {
-            (None, None) => return,
-            (Some(removed), None) => one(removed, false),
-            (None, Some(added)) => one(added, true),
-            (Some(before), Some(after)) => {
-                let place = match self.open.last() {
-                    Some(Level::Both(parent)) => parent.place.child(&parent.done),
-                    _ => Place::default(),
-                };
-                let children = Cursor::new(&self.view, &before.content.child_key(b""), &after.content.child_key(b""));
-                Level::Both(Box::new(Pair { before, after, place, children, done: Vec::new() }))
+    /// The entries of the next name that may differ, itself or below.
+    fn next_children(&mut self) -> Result<Option<(Option<Entry>, Option<Entry>)>> {
+        while let Some(level) = self.levels.last_mut() {
+            self.view.cancel.check()?;
+            let (place, places) = (self.place.bytes(), self.tops.each_ref().map(|top| top.join(&self.place)));
+            // This is past all that lies below the last child; with no child yet, past the directory's own records.
+            let resume = [place, &level.done, &[1]].concat();
+            let linked = self.linked_names.range(resume.clone()..).next().map(Vec::as_slice);
+            let below = [self.records.first_from(&resume)?, self.data.first_from(&resume)?, linked];
+            let below = below.into_iter().flatten().filter_map(|suffix| suffix.strip_prefix(place)).map(first_name);
+            let open = || Cursor::new(&self.view, &places[0].child_key(b""), &places[1].child_key(b""));
+            let own = level.children.get_or_insert_with(open).first_from(&[&level.done[..], &[0]].concat())?;
+            let Some(name) = below.chain(own).min() else {
+                self.levels.pop();
+                self.place.pop();
+                self.path.pop();
+                continue;
+            };
+            level.done = Place::stored_name(name)?.to_vec();
+            let child =
+                |side: usize| level.directories[side].child(&self.view, (&places[side], &self.path), &level.done);
+            return Ok(Some((child(0)?, child(1)?)));
+        }
+        Ok(None)
+    }
+
+    fn descend(&mut self) -> Result<()> {
+        let Some((before, after)) = self.last.take() else { return Ok(()) };
+        let (before, after) = match (before.filter(Entry::is_directory), after.filter(Entry::is_directory)) {
+            (Some(before), Some(after)) => (before, after),
+            (before, after) => {
+                let is_added = after.is_some();
+                self.lone = before.or(after).map(|entry| (Walk::after(self.view.clone(), Some(entry)), is_added));
+                return Ok(());
             }
         };
-        self.open.push(level);
+        let level = Level { directories: [before.as_parent(), after.as_parent()], children: None, done: Vec::new() };
+        self.levels.last().inspect(|parent| self.place.push(&parent.done));
+        if self.levels.last().is_none_or(|parent| parent.shift() != level.shift()) && before.may_hold_links() {
+            self.find_linked_names(&after, level.shift())?;
+        }
+        self.levels.iter_mut().nth_back(OPEN_LEVELS).into_iter().for_each(|outer| outer.children = None);
+        self.levels.push(level);
+        self.path = after.path;
+        Ok(())
+    }
+
+    /// Where two link records are the same, their bodies lie in scopes that are `shift` apart.
+    fn find_linked_names(&mut self, directory: &Entry, shift: Scope) -> Result<()> {
+        let store = self.view.store();
+        for scope in scopes_below(store, &directory.content, &directory.inode)? {
+            if shift == Scope(0) || !scope.minus(shift).exists(store)? {
+                continue;
+            }
+            for id in changed_bodies(store, scope.minus(shift), scope)? {
+                let names = self.view.names_below(Body { scope, id }, &directory.content)?;
+                self.linked_names.extend(names.iter().map(|name| self.place.join(name).bytes().to_vec()));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -152,22 +179,7 @@ impl Iterator for Diff {
     type Item = Result<Change>;
 
     fn next(&mut self) -> Option<Result<Change>> {
-        self.advance().inspect_err(|_| (self.open, self.last) = (Vec::new(), None)).transpose()
-    }
-}
-
-impl Pair {
-    /// The next child that may differ, itself or below.
-    fn next_name(&mut self, cursors: [&mut Cursor; 2], linked_names: &BTreeSet<Vec<u8>>) -> Result<Option<Vec<u8>>> {
-        let place = self.place.bytes();
-        // This is past all that lies below the last child; with no child yet, past the directory's own records.
-        let resume = [place, &self.done, &[1]].concat();
-        let [records, data] = cursors;
-        let linked = linked_names.range(resume.clone()..).next().map(Vec::as_slice);
-        let below = [records.first_from(&resume)?, data.first_from(&resume)?, linked];
-        let below = below.into_iter().flatten().filter_map(|suffix| suffix.strip_prefix(place)).map(first_name);
-        let own = self.children.first_from(&[&self.done[..], &[0]].concat())?;
-        below.chain(own).min().map(|name| Place::stored_name(name).map(<[u8]>::to_vec)).transpose()
+        self.advance().inspect_err(|_| (self.levels, self.lone, self.last) = (Vec::new(), None, None)).transpose()
     }
 }
 
@@ -190,49 +202,4 @@ impl Cursor {
         }
         Ok(self.at.as_ref().and_then(Option::as_deref))
     }
-}
-
-fn compare(view: &View, before: Option<Entry>, after: Option<Entry>) -> Result<Option<Change>> {
-    let mut data = Vec::new();
-    if let (Some(before), Some(after)) = (&before, &after) {
-        if (before.attributes.kind, after.attributes.kind) == (Kind::File, Kind::File) {
-            data = changed_bytes(view, before, after)?;
-        }
-        let attributes =
-            |entry: &Entry| Attributes { inode: entry.lineage().into(), read_only: false, ..entry.attributes };
-        let same_rest = (&before.target, &before.xattrs) == (&after.target, &after.xattrs);
-        if data.is_empty() && attributes(before) == attributes(after) && same_rest {
-            return Ok(None);
-        }
-    }
-    let path = after.as_ref().or(before.as_ref()).map(|entry| entry.path.clone());
-    Ok(path.map(|path| Change { path, before, after, data }))
-}
-
-fn changed_bytes(view: &View, before: &Entry, after: &Entry) -> Result<Vec<Range<u64>>> {
-    let (mut changed, mut extents_differ) = (Vec::new(), false);
-    for difference in view.store().diff(before.content.prefix(Family::Data), after.content.prefix(Family::Data)) {
-        let difference = difference?;
-        let DataKey::Block(block) = DataKey::decode(&difference.suffix)? else {
-            extents_differ = true;
-            continue;
-        };
-        let old = checked_block(difference.a.as_deref().unwrap_or_default())?;
-        let new = checked_block(difference.b.as_deref().unwrap_or_default())?;
-        let differs = |at: &usize| old.get(*at).unwrap_or(&0) != new.get(*at).unwrap_or(&0);
-        let mut offsets = (0..old.len().max(new.len())).filter(differs).map(|at| block * BLOCK_BYTES + at as u64);
-        changed.extend(offsets.next().map(|first| first..offsets.next_back().unwrap_or(first) + 1));
-    }
-    let shape = |entry: &Entry| (entry.inode.blocks, entry.inode.size_bytes.div_ceil(BLOCK_BYTES));
-    if extents_differ || shape(before) != shape(after) {
-        // An offset is inside an odd number of extents exactly when it is a hole in one file only.
-        let extents = before.extents(view, 0..u64::MAX)?.into_iter().chain(after.extents(view, 0..u64::MAX)?);
-        let mut edges: Vec<u64> =
-            extents.flat_map(|bytes| [bytes.start, bytes.end.next_multiple_of(BLOCK_BYTES)]).collect();
-        edges.sort_unstable();
-        changed.extend(edges.as_chunks().0.iter().map(|&[start, end]| start..end));
-    }
-    changed.iter_mut().for_each(|bytes| *bytes = overlap(bytes, &(0..after.attributes.size_bytes)));
-    join_touching(&mut changed);
-    Ok(changed)
 }

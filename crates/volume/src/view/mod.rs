@@ -1,20 +1,36 @@
 //! Reading a volume as it was at one moment. Nothing here takes a lock or makes a node.
 
+mod cancel;
+mod change;
 mod contents;
 mod diff;
+mod entry;
 mod tree;
 mod walk;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+pub(crate) use cancel::Cancel;
+pub use change::Change;
 pub use contents::Contents;
-pub use diff::{Change, Diff};
-pub use tree::{Entry, Tree, Usage};
+pub use diff::Diff;
+pub use entry::Entry;
+pub use tree::{Tree, Usage};
 pub use walk::Walk;
 
-use crate::schema::{CloneMark, Inode, Mark, Number, Place, Resolved, marks_below};
+use crate::links::{self, Graph};
+use crate::schema::{Body, Inode, Mark, Number, Place};
 use crate::{Result, Timestamp};
+
+/// A walk or a diff keeps what it has read ahead for this many directories above the current one. Few trees are
+/// deeper, and in one that is, a scan at every level would take memory that grows with the square of the depth.
+const OPEN_LEVELS: usize = 16;
+/// Counting a body's names for each of them takes quadratic time, so counts from this one up are remembered.
+const REMEMBERED_LINKS_MIN: u32 = 16;
 
 /// A volume as it was at one moment.
 ///
@@ -23,7 +39,14 @@ use crate::{Result, Timestamp};
 /// [`Volume`](crate::Volume) have in common.
 #[derive(Clone)]
 pub struct View {
-    store: Arc<pandofs_store::View>,
+    moment: Arc<Moment>,
+    cancel: Cancel,
+}
+
+struct Moment {
+    store: pandofs_store::View,
+    graph: Graph,
+    large_counts: Mutex<HashMap<Body, u32>>,
 }
 
 /// The root of a clone or snapshot.
@@ -43,7 +66,7 @@ pub struct CloneInfo {
 }
 
 impl CloneInfo {
-    fn new(place: &Place, mark: CloneMark) -> CloneInfo {
+    fn new(place: &Place, mark: Mark) -> CloneInfo {
         CloneInfo {
             path: place.visible_path().unwrap_or_default(),
             origin: mark.origin.visible_path().unwrap_or_default(),
@@ -55,29 +78,48 @@ impl CloneInfo {
 }
 
 impl View {
-    pub(crate) fn new(store: pandofs_store::View) -> View {
-        View { store: Arc::new(store) }
+    pub(crate) fn new(store: pandofs_store::View, cancel: Cancel) -> View {
+        View { moment: Arc::new(Moment { store, graph: Graph::default(), large_counts: Mutex::default() }), cancel }
     }
 
     pub(crate) fn store(&self) -> &pandofs_store::View {
-        &self.store
+        &self.moment.store
+    }
+
+    /// The inode of a hard-linked file, with its names counted.
+    fn load_body(&self, body: Body) -> Result<Inode> {
+        let Moment { store, graph, large_counts } = &*self.moment;
+        let (mut inode, known) = (Inode::load_body(store, body)?, large_counts.lock().get(&body).copied());
+        inode.links = known.map_or_else(|| graph.count(store, body).map(|count| count.shown()), Ok)?;
+        if inode.links >= REMEMBERED_LINKS_MIN {
+            large_counts.lock().insert(body, inode.links);
+        }
+        Ok(inode)
+    }
+
+    /// The names of a body at or below a place, relative to that.
+    fn names_below(&self, body: Body, place: &Place) -> Result<Vec<Place>> {
+        let names = self.moment.graph.names(self.store(), body);
+        names.filter_map(|name| name.map(|(_, name)| name.relative_to(place)).transpose()).collect()
     }
 
     /// The tree whose root is a directory, or any other single entry.
     pub fn tree(&self, path: impl AsRef<Path>) -> Result<Tree> {
-        let inode = Inode::load(&self.store, &Place::tree(), Number::ZERO)?;
-        Tree::new(self.clone(), Place::tree(), Resolved { inode, link: None }, false).subtree(path)
+        let inode = Inode::load(self.store(), &Place::tree(), Number::ZERO)?;
+        Tree::new(self.clone(), Place::tree(), inode, None).subtree(path)
     }
 
     /// The clones and snapshots at and below a path, depth first.
     pub fn clones(&self, below: impl AsRef<Path>) -> Result<Vec<CloneInfo>> {
-        let mut clones = Vec::new();
-        for marked in marks_below(&self.store, self.tree(below)?.place()) {
-            if let (place, Mark::Clone(mark)) = marked? {
-                clones.push(CloneInfo::new(&place, mark));
-            }
-        }
-        Ok(clones)
+        self.tree(below)?.clones().map(|found| found.map(|(_, clone)| clone)).collect()
+    }
+
+    /// How much space removing all these paths would free. What has not been sealed does not count.
+    #[doc(hidden)]
+    pub fn exclusive_bytes(&self, paths: &[impl AsRef<Path>]) -> Result<u64> {
+        let trees = paths.iter().map(|path| self.tree(path)).collect::<Result<Vec<_>>>()?;
+        let doomed: Vec<_> = trees.iter().map(|tree| (&tree.place, &tree.root.inode, tree.root.body)).collect();
+        links::exclusive_bytes(self.store(), &doomed)
     }
 
     /// The path of a snapshot that has this identity.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use pandofs_volume::sim::{self, SimDevice};
-use pandofs_volume::{Caller, Error, Kind, Metadata, New, NodeId, Options, Publish, Timestamp, Volume};
+use pandofs_volume::{Caller, Error, Kind, Metadata, New, NodeId, NodePath, Options, Publish, Timestamp, Volume};
 
 use crate::support::*;
 
@@ -143,7 +143,7 @@ fn a_rollback_keeps_every_snapshot_inside_also_after_a_rename() {
 }
 
 #[test]
-fn a_tree_with_more_links_than_one_batch_can_clone_is_cloned_whole_or_not_at_all() {
+fn a_clone_with_many_links_outlives_a_crash_and_its_source() {
     let (device, volume) = new_volume(256 * MIB);
     volume.create_directories("a").unwrap();
     for file in 0..600 {
@@ -231,7 +231,7 @@ fn a_stage_takes_the_place_of_an_empty_directory_only_while_it_is_empty() {
     let publish_at = |path| {
         let mut stage = volume.stage().unwrap();
         stage.put("inner", New::Directory, &Metadata::default()).unwrap();
-        stage.publish_if_vacant(path, Publish::default())
+        stage.publish_if_vacant(&NodePath::from_root(path), Publish::default())
     };
     for path in ["/", "inner"] {
         publish_at(path).unwrap();

@@ -193,7 +193,7 @@ fn a_truncated_image_is_salvaged() {
 }
 
 #[test]
-fn writing_to_a_removed_file_that_cannot_be_read_gives_the_error_of_the_store() {
+fn a_removed_file_that_cannot_be_read_takes_writes_and_never_reads_as_zeros() {
     let (device, volume) = new_volume(64 * MIB);
     volume.write_file("file", &noise(0, 500 * KIB)).unwrap();
     volume.reclaim().unwrap();
@@ -201,6 +201,6 @@ fn writing_to_a_removed_file_that_cannot_be_read_gives_the_error_of_the_store() 
     let file = volume.resolve("file").unwrap().node();
     unlink(&volume, "file").unwrap();
     device.cut_power_after(0);
-    let written = volume.write(file, 0, b"x", KEEP);
-    assert!(matches!(written, Err(pandofs_volume::Error::Store(_))), "{written:?}");
+    volume.write(file, 0, b"x", KEEP).unwrap();
+    assert_eq!(volume.read(file, 100 * KIB, &mut [0; 9]).unwrap_err().errno(), EIO);
 }

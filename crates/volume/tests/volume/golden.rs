@@ -74,11 +74,13 @@ fn assert_as_listed(volume: &Volume, sample: &Sample) {
 #[test]
 fn the_samples_of_format_1_are_read_in_full() {
     for sample in &SAMPLES {
-        let (_, volume) = open(&image(sample));
+        let device = SimDevice::from_bytes(image(sample), 0);
+        let volume = sim::open(device.clone(), stepped().read_only(true)).unwrap();
         let info = volume.info();
         assert_eq!((info.format_version, info.compression), (1, sample.compression));
         assert!(info.height >= 2 || !sample.is_deep, "{info:?}");
         assert_as_listed(&volume, sample);
+        assert_eq!(device.counts().writes, 0);
     }
 }
 
@@ -86,6 +88,8 @@ fn the_samples_of_format_1_are_read_in_full() {
 fn the_samples_of_format_1_can_be_merged_changed_and_emptied() {
     for sample in &SAMPLES {
         let (device, volume) = open(&image(sample));
+        assert_eq!(volume.info().format_version, 2);
+        assert_as_listed(&volume, sample);
         volume.reclaim().unwrap();
         let volume = reopen(&device, volume);
         assert_as_listed(&volume, sample);

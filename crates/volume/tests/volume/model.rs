@@ -256,7 +256,7 @@ impl Model {
             false => Some(mark),
         };
         if !through_stage && is_directory && to != from && is_within(from, to) {
-            self.carry_over(to, &mut tree)?;
+            self.carry_over(to, &mut tree, read_only)?;
         }
         let is_snapshot = |id: &Id| self.files[*id].mark.as_ref().is_some_and(|mark| mark.is_snapshot);
         let snapshots: Vec<&String> = tree.iter().filter(|(_, id)| is_snapshot(id)).map(|(name, _)| name).collect();
@@ -267,7 +267,7 @@ impl Model {
         Some(())
     }
 
-    fn carry_over(&mut self, old: &str, tree: &mut BTreeMap<String, Id>) -> Option<()> {
+    fn carry_over(&mut self, old: &str, tree: &mut BTreeMap<String, Id>, read_only: bool) -> Option<()> {
         for (clone, is_own) in self.outermost_clones(old) {
             let identity = |id: &Id| self.files[*id].mark.as_ref().map(|mark| mark.first_root);
             if !is_own && tree.get(&clone).and_then(identity) == identity(&self.names[&format!("{old}{clone}")]) {
@@ -285,13 +285,14 @@ impl Model {
                 )?;
             }
             require(!tree.contains_key(&clone))?;
-            let copy = self.copy_of(self.below(&format!("{old}{clone}")));
+            let moved = self.below(&format!("{old}{clone}"));
+            require(!read_only || self.files[moved[""]].read_only)?;
             if is_own {
                 let lineage = self.files[tree[""]].lineage;
-                let mark = self.files[copy[""]].mark.as_mut()?;
+                let mark = self.files[moved[""]].mark.as_mut()?;
                 (mark.origin, mark.origin_lineage) = (tree[""], lineage);
             }
-            tree.extend(copy.into_iter().map(|(name, id)| (format!("{clone}{name}"), id)));
+            tree.extend(moved.into_iter().map(|(name, id)| (format!("{clone}{name}"), id)));
         }
         Some(())
     }

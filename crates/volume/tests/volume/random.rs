@@ -66,6 +66,7 @@ fn check_diff(before: &Tree, after: &Tree) {
     let everything = |tree: &Tree, entry: &Entry| {
         let mut attributes: Attributes = entry.attributes;
         (attributes.inode, attributes.read_only) = (entry.lineage().into(), false);
+        attributes.links *= u32::from(attributes.kind == Kind::Directory);
         (attributes, entry.xattrs.clone(), contents(tree, entry).ok(), tree.extents(entry).unwrap())
     };
     let (old, new) = (entries(before), entries(after));

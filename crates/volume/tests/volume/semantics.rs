@@ -189,10 +189,10 @@ fn a_cache_is_offered_files_by_name_and_bare_directories_by_node() {
     let outer = make(&volume, ROOT, "outer", New::Directory, 0o755);
     let inner = make(&volume, outer, "inner", New::Directory, 0o755);
     let file = make(&volume, outer, "file", New::File, 0o644);
-    let surplus = volume.surplus_nodes(10);
+    let surplus = volume.surplus_nodes(&mut 0, 10);
     assert_eq!((surplus.entries, surplus.nodes), (vec![(outer, "file".into())], vec![inner]));
 
     [inner, file].into_iter().for_each(|node| volume.forget(node, 1));
-    let surplus = volume.surplus_nodes(10);
+    let surplus = volume.surplus_nodes(&mut 0, 10);
     assert_eq!((surplus.entries, surplus.nodes), (vec![], vec![outer]));
 }

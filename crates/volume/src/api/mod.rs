@@ -1,0 +1,13 @@
+//! The calls of a volume. Each finds its nodes, and hands a plan to the steps or a node to the readers.
+
+mod attributes;
+mod data;
+mod held;
+mod names;
+mod nodes;
+mod paths;
+mod stage;
+mod trees;
+
+pub use stage::{Metadata, Publish, Stage};
+pub use trees::CloneOptions;

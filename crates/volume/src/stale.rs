@@ -1,0 +1,35 @@
+//! What a call on a whole tree has changed behind the back of a cache.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::NodeId;
+use crate::nodes::Slot;
+
+/// What a cache above the volume, such as the kernel's, must drop after a call on a whole tree.
+///
+/// Only the mount needs it; other callers can ignore it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stale {
+    /// Names, each with its directory, that now lead somewhere else, or nowhere, or somewhere for the first time.
+    #[doc(hidden)]
+    pub entries: Vec<(NodeId, OsString)>,
+    /// Nodes whose attributes or listing changed.
+    #[doc(hidden)]
+    pub nodes: Vec<NodeId>,
+}
+
+impl Stale {
+    pub(crate) fn add_entry(&mut self, slot: &Slot) {
+        self.entries.push((slot.parent, OsStr::from_bytes(&slot.name).to_owned()));
+        self.nodes.push(slot.parent);
+    }
+
+    /// Adds what another call has outdated.
+    #[doc(hidden)]
+    pub fn add(&mut self, more: Stale) {
+        self.entries.extend(more.entries);
+        self.nodes.extend(more.nodes);
+    }
+}
