@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use twox_hash::XxHash3_64;
 
 use crate::frame::Frame;
-use crate::record::{Heading, Step, put_path_change};
+use crate::record::{Heading, Step, next_step, put_path_change};
 use crate::window::Window;
+use crate::wire::Reader;
 use crate::{Error, Result};
 
 /// A write ends at each multiple of this in its file, so an overwrite changes no other write.
@@ -57,7 +58,7 @@ impl<W: Write> Encoder<W> {
 
     pub(crate) fn step(&mut self, path: &Path, step: Step) -> Result<()> {
         self.end_write()?;
-        self.go_to(path);
+        self.go_to(path)?;
         self.append(&step)
     }
 
@@ -66,7 +67,7 @@ impl<W: Write> Encoder<W> {
         let adjacent = offset == self.data_offset + self.data.len() as u64 && path.as_os_str() == self.path.as_os_str();
         if !adjacent || offset.is_multiple_of(WRITE_BYTES) {
             self.end_write()?;
-            self.go_to(path);
+            self.go_to(path)?;
         }
         if self.data.is_empty() {
             self.data_offset = offset;
@@ -87,11 +88,20 @@ impl<W: Write> Encoder<W> {
         Ok(self.written_bytes)
     }
 
-    fn go_to(&mut self, path: &Path) {
-        if path.as_os_str() != self.path.as_os_str() {
-            put_path_change(&mut self.contents, &self.path, path);
-            path.clone_into(&mut self.path);
+    fn go_to(&mut self, path: &Path) -> Result<()> {
+        if path.as_os_str() == self.path.as_os_str() {
+            return Ok(());
         }
+        let start = self.contents.len();
+        put_path_change(&mut self.contents, &self.path, path);
+        self.read_back(start)
+    }
+
+    /// Reads the record at `start` as a receiver will, so that no stream holds one that it would refuse. A path record
+    /// moves the current path.
+    fn read_back(&mut self, start: usize) -> Result<()> {
+        let read = next_step(&mut Reader(&self.contents[start..]), &mut self.path);
+        read.map(drop).map_err(|what| Error::Unsendable { path: self.path.clone(), what })
     }
 
     fn end_write(&mut self) -> Result<()> {
@@ -107,6 +117,7 @@ impl<W: Write> Encoder<W> {
     fn append(&mut self, step: &Step) -> Result<()> {
         let start = self.contents.len();
         step.encode(&mut self.contents);
+        self.read_back(start)?;
         let record = &self.contents[start..];
         let chosen = || {
             let sample = XxHash3_64::oneshot(&record[..record.len().min(SAMPLE_BYTES)]);
@@ -132,5 +143,17 @@ impl<W: Write> Encoder<W> {
         let bytes = frame.seal(&mut self.digest);
         self.written_bytes += bytes.len() as u64;
         self.output.write_all(&bytes).map_err(Error::Output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_that_a_receiver_would_refuse_is_not_sent() {
+        let mut encoder = Encoder::new(Vec::new(), &Heading { identity: 1, base: None });
+        let refused = encoder.step(Path::new("name"), Step::Link(Path::new("/absolute")));
+        assert!(matches!(refused, Err(Error::Unsendable { path, .. }) if path == Path::new("name")));
     }
 }

@@ -62,6 +62,14 @@ pub enum Error {
     /// The tree to send, or its base, could still change.
     #[error("{} is not a snapshot; make one with `pandofs clone --read-only`", .0.display())]
     NotASnapshot(PathBuf),
+    /// The snapshot holds something that no receiver would take.
+    #[error("{} cannot be sent: {what}", .path.display())]
+    Unsendable {
+        /// The path in the snapshot.
+        path: PathBuf,
+        /// What a receiver would say.
+        what: &'static str,
+    },
     /// The volume refused or failed.
     #[error("{}: {cause}", .path.display())]
     Volume {

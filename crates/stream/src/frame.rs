@@ -9,7 +9,8 @@ use twox_hash::XxHash3_64;
 use crate::{Error, Result};
 
 const MAGIC: [u8; 8] = *b"pandostr";
-const VERSION: u16 = 1;
+/// Version 2 only adds records, so one reader serves both.
+const VERSION: u16 = 2;
 const PREAMBLE_BYTES: usize = 16;
 const HEADER_BYTES: usize = 24;
 const DIGEST_BYTES: usize = 8;
@@ -203,8 +204,8 @@ impl<R: Read> Frames<R> {
             return Err(Error::Damaged { offset, what: "the preamble fails its checksum" });
         }
         match (u16::from_le_bytes(field(bytes, 8)), u16::from_le_bytes(field(bytes, 10))) {
-            (VERSION, 0) => Ok(true),
-            (VERSION, features) => Err(Error::Unsupported(format!("feature {}", features.trailing_zeros()))),
+            (1..=VERSION, 0) => Ok(true),
+            (1..=VERSION, features) => Err(Error::Unsupported(format!("feature {}", features.trailing_zeros()))),
             (version, _) => Err(Error::Unsupported(format!("format version {version}"))),
         }
     }
@@ -290,7 +291,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
-        assert!(matches!(read_all(&preamble(2, 0)), Err(Error::Unsupported(what)) if what == "format version 2"));
+        assert!(matches!(read_all(&preamble(3, 0)), Err(Error::Unsupported(what)) if what == "format version 3"));
         assert!(matches!(read_all(&preamble(1, 8)), Err(Error::Unsupported(what)) if what == "feature 3"));
     }
 }

@@ -10,7 +10,7 @@
 //! ```
 //! use std::path::Path;
 //! use pandofs_stream::{ReceiveOptions, Snapshot, receive, send};
-//! use pandofs_volume::{CloneOptions, Options, Volume};
+//! use pandofs_volume::{CloneOptions, NodePath, Options, Volume};
 //!
 //! # let directory = tempfile::tempdir()?;
 //! let here = Volume::create(directory.path().join("here.img"), Options::default())?;
@@ -22,7 +22,7 @@
 //! send(&Snapshot::open(&here.view(), Path::new("monday"))?, None, &mut stream)?;
 //!
 //! let there = Volume::create(directory.path().join("there.img"), Options::default())?;
-//! receive(&there, &stream[..], Path::new("monday"), ReceiveOptions::default())?;
+//! receive(&there, &stream[..], &NodePath::from_root("monday"), ReceiveOptions::default())?;
 //! assert_eq!(there.read_file("monday/notes")?, b"hello");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

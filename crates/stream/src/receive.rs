@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{self as volume, Kind, Publish, Stage, Stale, Volume};
+use pandofs_volume::{self as volume, Kind, NodePath, Publish, Stage, Stale, Volume};
 
 use crate::error::At;
 use crate::frame::Frames;
-use crate::record::{Heading, Side, Step, next_step};
+use crate::record::{Heading, Mark, Side, Step, next_step};
 use crate::window::Window;
 use crate::wire::Reader;
 use crate::{Error, Result};
@@ -39,28 +39,30 @@ pub struct Received {
 /// # Errors
 ///
 /// Those of [`Frames::next_bytes`]; [`Error::MissingBase`], [`Error::WrongBase`] or [`Error::WrongSnapshot`]; and
-/// [`Error::Volume`] if the volume refuses the destination or a step, or is full. The volume is then as it was.
-pub fn receive(volume: &Volume, input: impl Read, destination: &Path, options: ReceiveOptions) -> Result<Received> {
-    check_destination(volume, destination, options.replace).at(destination)?;
-    let tree = build(volume, Frames::new(input)).map_err(|error| error.below(destination))?;
+/// [`Error::Volume`], with a path from the destination's node, if the volume refuses the destination or a step, or is
+/// full. The volume is then as it was.
+pub fn receive(volume: &Volume, input: impl Read, destination: &NodePath, options: ReceiveOptions) -> Result<Received> {
+    let path = &destination.below;
+    check_destination(volume, destination, options.replace).at(path)?;
+    let tree = build(volume, Frames::new(input)).map_err(|error| error.below(path))?;
     let identity = tree.identity;
     if let Some(expected) = options.identity.filter(|&expected| expected != identity) {
         return Err(Error::WrongSnapshot { expected, received: identity });
     }
     let publish = Publish::new().replace(options.replace).read_only(true).identity(identity);
-    Ok(Received { stale: tree.stage.publish(destination, publish).at(destination)? })
+    Ok(Received { stale: tree.stage.publish_at(destination, publish).at(path)? })
 }
 
 /// Publishing checks all this again. Checking now saves waiting for a stream that has nowhere to go.
-fn check_destination(volume: &Volume, destination: &Path, replace: bool) -> volume::Result<()> {
-    if let Some(parent) = destination.parent() {
-        match volume.metadata(parent)? {
+fn check_destination(volume: &Volume, destination: &NodePath, replace: bool) -> volume::Result<()> {
+    if let Some(parent) = destination.below.parent() {
+        match volume.metadata_at(&NodePath::new(destination.node, parent))? {
             parent if parent.kind != Kind::Directory => return Err(volume::Error::NotDirectory),
             parent if parent.read_only => return Err(volume::Error::Snapshot),
             _ => {}
         }
     }
-    match volume.metadata(destination) {
+    match volume.metadata_at(destination) {
         Ok(_) if !replace => Err(volume::Error::Exists),
         Ok(_) | Err(volume::Error::NotFound) => Ok(()),
         Err(error) => Err(error),
@@ -145,6 +147,11 @@ impl Growing {
             Step::SetSize(size_bytes) => stage.set_size(path, size_bytes),
             Step::Punch(bytes) => stage.punch(path, bytes),
             Step::Write(offset, data) => stage.write(path, offset, data),
+            Step::SetFlags(flags) => stage.set_flags(path, flags),
+            Step::Mark(Mark { origin, created, identity }) => {
+                let origin = origin.map(|origin| Path::new("/").join(origin));
+                stage.mark_clone(path, &origin.unwrap_or_default(), created, identity)
+            }
         }
     }
 }

@@ -8,9 +8,10 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{FILE_BYTES_MAX, Metadata, NAME_BYTES_MAX, New, Timestamp};
+use pandofs_volume::codec::Encode;
+use pandofs_volume::{FILE_BYTES_MAX, Flags, Metadata, NAME_BYTES_MAX, New, Timestamp};
 
-use crate::wire::{Malformed, Reader, put_number, put_signed, put_string};
+use crate::wire::{Malformed, Reader};
 
 const PATH: u8 = 1;
 const PUT: u8 = 2;
@@ -22,6 +23,13 @@ const SET_METADATA: u8 = 7;
 const SET_SIZE: u8 = 8;
 const PUNCH: u8 = 9;
 const WRITE: u8 = 10;
+const SET_FLAGS: u8 = 11;
+const MARK: u8 = 12;
+
+const IMMUTABLE: u8 = 1;
+const APPEND_ONLY: u8 = 2;
+const HAS_ORIGIN: u8 = 1;
+const HAS_IDENTITY: u8 = 2;
 
 /// No volume takes a longer path, and without a limit a stream could grow one for ever.
 const PATH_BYTES_MAX: usize = 1 << 20;
@@ -41,7 +49,7 @@ impl Heading {
         out.push(self.base.is_some().into());
         if let Some((identity, path)) = &self.base {
             out.extend_from_slice(&identity.to_le_bytes());
-            put_string(out, bytes_of(path));
+            out.string(bytes_of(path));
         }
     }
 
@@ -64,6 +72,14 @@ pub(crate) enum Side {
     Within,
 }
 
+/// What makes an entry a clone, or with an identity a snapshot.
+pub(crate) struct Mark<'a> {
+    /// Where its source was, from the root of the sender's volume.
+    pub(crate) origin: Option<&'a Path>,
+    pub(crate) created: Timestamp,
+    pub(crate) identity: Option<u128>,
+}
+
 /// One change to the current path. Paths in a step are relative to the root of a tree, and never lead out of it.
 pub(crate) enum Step<'a> {
     /// Replaces what is there. A directory put over a directory keeps its entries.
@@ -75,6 +91,8 @@ pub(crate) enum Step<'a> {
     SetSize(u64),
     Punch(Range<u64>),
     Write(u64, &'a [u8]),
+    SetFlags(Flags),
+    Mark(Mark<'a>),
 }
 
 impl Step<'_> {
@@ -87,11 +105,11 @@ impl Step<'_> {
             }
             Step::Clone(side, source) => {
                 out.push(if *side == Side::Base { CLONE_FROM_BASE } else { CLONE_WITHIN });
-                put_string(out, bytes_of(source));
+                out.string(bytes_of(source));
             }
             Step::Link(existing) => {
                 out.push(LINK);
-                put_string(out, bytes_of(existing));
+                out.string(bytes_of(existing));
             }
             Step::Remove => out.push(REMOVE),
             Step::SetMetadata(metadata) => {
@@ -100,17 +118,26 @@ impl Step<'_> {
             }
             Step::SetSize(size_bytes) => {
                 out.push(SET_SIZE);
-                put_number(out, *size_bytes);
+                out.varint(*size_bytes);
             }
             Step::Punch(bytes) => {
                 out.push(PUNCH);
-                put_number(out, bytes.start);
-                put_number(out, bytes.end - bytes.start);
+                out.varint(bytes.start);
+                out.varint(bytes.end - bytes.start);
             }
             Step::Write(offset, data) => {
                 out.push(WRITE);
-                put_number(out, *offset);
-                put_string(out, data);
+                out.varint(*offset);
+                out.string(data);
+            }
+            Step::SetFlags(flags) => {
+                out.extend([SET_FLAGS, bit(flags.immutable, IMMUTABLE) | bit(flags.append_only, APPEND_ONLY)]);
+            }
+            Step::Mark(Mark { origin, created, identity }) => {
+                out.extend([MARK, bit(origin.is_some(), HAS_ORIGIN) | bit(identity.is_some(), HAS_IDENTITY)]);
+                put_timestamp(out, *created);
+                origin.inspect(|origin| out.string(bytes_of(origin)));
+                out.extend(identity.iter().flat_map(|identity| identity.to_le_bytes()));
             }
         }
     }
@@ -136,6 +163,11 @@ pub(crate) fn next_step<'a>(reader: &mut Reader<'a>, current: &mut PathBuf) -> R
                 let (offset, data) = (reader.number()?, reader.string()?);
                 Step::Write(file_range(offset, data.len() as u64)?.start, data)
             }
+            SET_FLAGS => {
+                let [immutable, append_only] = bits(reader, [IMMUTABLE, APPEND_ONLY])?;
+                Step::SetFlags(Flags { immutable, append_only })
+            }
+            MARK => Step::Mark(mark(reader)?),
             _ => return Err("a record is of an unknown kind"),
         }));
     }
@@ -148,8 +180,8 @@ pub(crate) fn put_path_change(out: &mut Vec<u8>, from: &Path, to: &Path) {
     let mut added = to.iter();
     added.by_ref().take(shared).for_each(drop);
     out.push(PATH);
-    put_number(out, (from.iter().count() - shared) as u64);
-    put_string(out, bytes_of(added.as_path()));
+    out.count(from.iter().count() - shared);
+    out.string(bytes_of(added.as_path()));
 }
 
 fn change_path(reader: &mut Reader, current: &mut PathBuf) -> Result<(), Malformed> {
@@ -181,6 +213,23 @@ fn checked_path(path: &[u8]) -> Result<&Path, Malformed> {
     }
 }
 
+fn bit(is_set: bool, bit: u8) -> u8 {
+    if is_set { bit } else { 0 }
+}
+
+fn bits(reader: &mut Reader, known: [u8; 2]) -> Result<[bool; 2], Malformed> {
+    match reader.byte()? {
+        byte if byte & !(known[0] | known[1]) == 0 => Ok(known.map(|bit| byte & bit != 0)),
+        _ => Err("a record has unknown flags"),
+    }
+}
+
+fn mark<'a>(reader: &mut Reader<'a>) -> Result<Mark<'a>, Malformed> {
+    let ([has_origin, has_identity], created) = (bits(reader, [HAS_ORIGIN, HAS_IDENTITY])?, timestamp(reader)?);
+    let origin = has_origin.then(|| path(reader)).transpose()?;
+    Ok(Mark { origin, created, identity: has_identity.then(|| reader.array().map(u128::from_le_bytes)).transpose()? })
+}
+
 fn bytes_of(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
@@ -198,15 +247,15 @@ fn put_new(out: &mut Vec<u8>, new: &New) {
         New::Socket => out.push(b's'),
         New::Symlink(target) => {
             out.push(b'l');
-            put_string(out, target.as_bytes());
+            out.string(target.as_bytes());
         }
         New::CharDevice(device) => {
             out.push(b'c');
-            put_number(out, device);
+            out.varint(device);
         }
         New::BlockDevice(device) => {
             out.push(b'b');
-            put_number(out, device);
+            out.varint(device);
         }
     }
 }
@@ -228,17 +277,15 @@ fn new<'a>(reader: &mut Reader<'a>) -> Result<New<'a>, Malformed> {
 }
 
 fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
-    put_number(out, metadata.mode);
-    put_number(out, metadata.uid);
-    put_number(out, metadata.gid);
-    for time in [metadata.accessed, metadata.modified] {
-        put_signed(out, time.seconds);
-        put_number(out, time.nanoseconds);
-    }
-    put_number(out, metadata.xattrs.len() as u64);
+    out.varint(metadata.mode.into());
+    out.varint(metadata.uid.into());
+    out.varint(metadata.gid.into());
+    put_timestamp(out, metadata.accessed);
+    put_timestamp(out, metadata.modified);
+    out.count(metadata.xattrs.len());
     for (name, value) in &metadata.xattrs {
-        put_string(out, name.as_bytes());
-        put_string(out, value);
+        out.string(name.as_bytes());
+        out.string(value);
     }
 }
 
@@ -258,6 +305,11 @@ fn metadata(reader: &mut Reader) -> Result<Metadata, Malformed> {
         metadata.xattrs.push((name.to_owned(), reader.string()?.to_vec()));
     }
     Ok(metadata)
+}
+
+fn put_timestamp(out: &mut Vec<u8>, time: Timestamp) {
+    out.signed(time.seconds);
+    out.varint(time.nanoseconds.into());
 }
 
 fn timestamp(reader: &mut Reader) -> Result<Timestamp, Malformed> {
@@ -290,7 +342,7 @@ mod tests {
         for path in ["..", "a/../..", "//a", "/..", "a/", "a//b", ".", "a\0b", &"n".repeat(256)] {
             for start in [&[PATH, 0][..], &[LINK], &[CLONE_FROM_BASE], &[CLONE_WITHIN]] {
                 let mut record = start.to_vec();
-                put_string(&mut record, path.as_bytes());
+                record.string(path.as_bytes());
                 assert!(moved("a", &record).is_err(), "{path}");
             }
         }

@@ -14,7 +14,7 @@ const ENTRY_BYTES: u64 = 40;
 /// Any thread may use it.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(crate) view: View,
+    view: View,
     pub(crate) tree: Tree,
     pub(crate) path: PathBuf,
     pub(crate) created: Timestamp,

@@ -1,28 +1,11 @@
 //! The numbers and byte strings that records are made of.
-//!
-//! They are frozen with the format, so they are spelt out here and not left to a library's choice of encoding.
+
+use pandofs_volume::codec::Decoder;
 
 /// What is wrong with the bytes.
 pub(crate) type Malformed = &'static str;
 
-pub(crate) fn put_number(out: &mut Vec<u8>, number: impl Into<u64>) {
-    let mut number = number.into();
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-/// Zigzag coding keeps small negative numbers short.
-pub(crate) fn put_signed(out: &mut Vec<u8>, number: i64) {
-    put_number(out, ((number << 1) ^ (number >> 63)) as u64);
-}
-
-pub(crate) fn put_string(out: &mut Vec<u8>, string: &[u8]) {
-    put_number(out, string.len() as u64);
-    out.extend_from_slice(string);
-}
+const BAD_NUMBER: Malformed = "a number is cut short or too long";
 
 /// The unread rest of a frame's contents.
 pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
@@ -45,21 +28,17 @@ impl<'a> Reader<'a> {
         Ok(self.bytes(1)?[0])
     }
 
-    pub(crate) fn number<T: TryFrom<u128>>(&mut self) -> Result<T, Malformed> {
-        let mut number = 0;
-        for shift in (0..70).step_by(7) {
-            let byte = self.byte()?;
-            number |= u128::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return T::try_from(number).map_err(|_| "a number is out of range");
-            }
-        }
-        Err("a number is too long")
+    pub(crate) fn number<T: TryFrom<u64>>(&mut self) -> Result<T, Malformed> {
+        T::try_from(self.decode(Decoder::varint).ok_or(BAD_NUMBER)?).map_err(|_| "a number is out of range")
     }
 
     pub(crate) fn signed(&mut self) -> Result<i64, Malformed> {
-        let zigzag: u64 = self.number()?;
-        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        self.decode(Decoder::signed).ok_or(BAD_NUMBER)
+    }
+
+    fn decode<T, E>(&mut self, read: impl FnOnce(&mut Decoder<'a>) -> Result<T, E>) -> Option<T> {
+        let mut decoder = Decoder(self.0);
+        read(&mut decoder).ok().inspect(|_| self.0 = decoder.0)
     }
 
     pub(crate) fn string(&mut self) -> Result<&'a [u8], Malformed> {
@@ -70,14 +49,16 @@ impl<'a> Reader<'a> {
 
 #[cfg(test)]
 mod tests {
+    use pandofs_volume::codec::Encode;
+
     use super::*;
 
     #[test]
     fn extreme_numbers_come_back() {
         for number in [i64::MIN, -1, 0, 127, 128, i64::MAX] {
             let mut out = Vec::new();
-            put_signed(&mut out, number);
-            put_number(&mut out, number as u64);
+            out.signed(number);
+            out.varint(number as u64);
             let mut reader = Reader(&out);
             assert_eq!((reader.signed(), reader.number()), (Ok(number), Ok(number as u64)));
         }

@@ -20,8 +20,10 @@ impl NodeId {
 #[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodePath {
-    pub(crate) node: NodeId,
-    pub(crate) below: PathBuf,
+    /// Where it starts.
+    pub node: NodeId,
+    /// The names that lead on from there.
+    pub below: PathBuf,
 }
 
 impl NodePath {

@@ -64,7 +64,7 @@ impl Changes {
             before: before.clone(),
             after: after.clone(),
             new_clones,
-            diff: before.diff(after)?,
+            diff: before.diff(after)?.with_relinked(),
             ahead: VecDeque::new(),
             ahead_bytes: 0,
             scout: None,
@@ -86,13 +86,14 @@ impl Changes {
         }
     }
 
-    /// Goes on below the replaced directory that `next` has just returned.
-    pub(super) fn enter(&mut self, path: &Path) -> volume::Result<()> {
-        // An entered diff descends by itself, so that nothing is compared once for each directory above it.
-        if self.entered.is_none() {
-            self.entered = Some((path.to_owned(), self.before.subtree(path)?.diff(&self.after.subtree(path)?)?));
-        }
-        Ok(())
+    /// Whether the last change lies in an entered directory, whose diff descends by itself.
+    pub(super) fn has_entered(&self) -> bool {
+        self.entered.is_some()
+    }
+
+    /// Goes on with the diff of the replaced directory that `next` has just returned.
+    pub(super) fn enter(&mut self, path: &Path, diff: Diff) {
+        self.entered = Some((path.to_owned(), diff));
     }
 
     /// Leaves out all that is below the replaced entry that `next` has just returned.
@@ -106,7 +107,7 @@ impl Changes {
     pub(super) fn next_vanished(&mut self) -> Option<(PathBuf, Entry)> {
         loop {
             if self.scout.is_none() && self.ahead_bytes >= AHEAD_BYTES_MAX {
-                self.scout = Some(self.before.diff(&self.after).ok()?);
+                self.scout = Some(self.before.diff(&self.after).ok()?.with_relinked());
             }
             let pair = read(self.scout.as_mut().unwrap_or(&mut self.diff), &self.new_clones)?;
             let vanished = pair.as_ref().ok().and_then(|pair| Some((pair.path.clone(), pair.vanished()?.clone())));
@@ -130,12 +131,14 @@ fn read(diff: &mut Diff, new_clones: &HashSet<PathBuf>) -> Option<volume::Result
     }))
 }
 
-fn pair(root: &Path, Change { path, before, after, data, .. }: Change, new_clones: &HashSet<PathBuf>) -> Pair {
-    let path = crate::join(root, &path);
+fn pair(root: &Path, change: Change, new_clones: &HashSet<PathBuf>) -> Pair {
+    let Change { path, before, after, data, is_relinked, .. } = change;
     let descent = |entry: &Option<Entry>| entry.as_ref().map(|entry| (entry.lineage(), entry.attributes.kind));
-    let is_replaced =
-        !path.as_os_str().is_empty() && (descent(&before) != descent(&after) || new_clones.contains(&path));
-    Pair { path, before, after, data, is_replaced }
+    let is_unrelated = descent(&before) != descent(&after);
+    let mut pair = Pair { path: crate::join(root, &path), before, after, data, is_replaced: false };
+    pair.is_replaced = !pair.path.as_os_str().is_empty()
+        && (is_unrelated || new_clones.contains(&pair.path) || (is_relinked && pair.is_two_directories()));
+    pair
 }
 
 #[cfg(test)]

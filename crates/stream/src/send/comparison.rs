@@ -1,18 +1,18 @@
 //! The differences between an entry that the receiver has and the one that it should have.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use pandofs_volume::{self as volume, Entry, Tree};
 
+use super::agenda::Agenda;
 use super::changes::{Changes, Pair};
-use super::links::Links;
+use super::links::{Links, Names};
 use super::sources::Source;
 use crate::join;
 use crate::record::Side;
 
-/// The changes, together with every hard-linked name of either tree: which names share a file can change while each
-/// name, seen alone, stays the same.
+/// The changes, together with the names on the [`Agenda`].
 pub(super) struct Comparison {
     pub(super) source: Source,
     pub(super) after: Tree,
@@ -21,67 +21,80 @@ pub(super) struct Comparison {
     changes: Changes,
     /// A change that has been read and waits for linked names that come before it.
     waiting: Option<Pair>,
-    linked_names: BTreeSet<PathBuf>,
     links_before: Links,
-    /// The linked files of the source that some file of the snapshot has taken over.
-    taken: HashSet<usize>,
+    /// Whether the source was cloned into place, which made new files of all that it holds.
+    is_graft: bool,
 }
 
 impl Comparison {
-    /// `links_after` are those of the whole snapshot, and `new_clones` are relative to `root`.
-    pub(super) fn new(
+    /// Compares a whole snapshot with its base.
+    pub(super) fn with_base(base: &Tree, snapshot: &Tree, new_clones: HashSet<PathBuf>) -> volume::Result<Comparison> {
+        let source = Source { side: Side::Base, path: PathBuf::new(), tree: base.clone() };
+        Comparison::new(source, snapshot.clone(), PathBuf::new(), new_clones, false)
+    }
+
+    /// Compares `after` with a source that the receiver clones to `root`. `new_clones` are relative to that.
+    pub(super) fn with_graft(
+        source: Source,
+        (after, root): (Tree, &Path),
+        new_clones: HashSet<PathBuf>,
+        agenda: &mut Agenda,
+    ) -> volume::Result<Comparison> {
+        agenda.add_all(root, [&source.tree, &after])?;
+        Comparison::new(source, after, root.to_owned(), new_clones, true)
+    }
+
+    fn new(
         source: Source,
         after: Tree,
         root: PathBuf,
-        links_after: &Links,
         new_clones: HashSet<PathBuf>,
+        is_graft: bool,
     ) -> volume::Result<Comparison> {
-        let changes = Changes::new(&source.tree, &after, new_clones)?;
-        let links_before = Links::of(&source.tree)?;
-        let linked_names =
-            links_before.below(Path::new("")).chain(links_after.below(&root)).map(Path::to_owned).collect();
-        Ok(Comparison {
-            source,
-            after,
-            root,
-            changes,
-            waiting: None,
-            linked_names,
-            links_before,
-            taken: HashSet::new(),
-        })
+        let (changes, links_before) = (Changes::new(&source.tree, &after, new_clones)?, Links::of(&source.tree));
+        Ok(Comparison { source, after, root, changes, waiting: None, links_before, is_graft })
+    }
+
+    pub(super) fn is_graft(&self) -> bool {
+        self.is_graft
     }
 
     /// The next path to look at. A replaced one must then be either [entered](Self::enter) or
     /// [passed over](Self::pass_over).
-    pub(super) fn next(&mut self) -> volume::Result<Option<Pair>> {
+    pub(super) fn next(&mut self, agenda: &mut Agenda) -> volume::Result<Option<Pair>> {
         if self.waiting.is_none() {
             self.waiting = self.changes.next()?;
         }
-        let name = self.linked_names.first();
-        if let Some(pair) = self.waiting.take_if(|pair| name.is_none_or(|name| pair.path <= *name)) {
-            self.linked_names.remove(&pair.path);
-            return Ok(Some(pair));
-        }
-        let Some(path) = self.linked_names.pop_first() else { return Ok(None) };
-        let (before, after) = (self.source.tree.entry(&path)?, self.after.entry(&path)?);
-        Ok(Some(Pair { path, before: Some(before), after: Some(after), data: Vec::new(), is_replaced: false }))
+        let name = agenda.next_below(&self.root);
+        let pair = match (self.waiting.take_if(|pair| name.is_none_or(|name| pair.path <= *name)), name) {
+            (Some(pair), _) => pair,
+            (None, Some(path)) => {
+                let (before, after) = (Some(self.source.tree.entry(path)?), Some(self.after.entry(path)?));
+                Pair { path: path.to_owned(), before, after, data: Vec::new(), is_replaced: false }
+            }
+            (None, None) => return Ok(None),
+        };
+        agenda.reach(&join(&self.root, &pair.path));
+        Ok(Some(pair))
     }
 
     /// Goes on with what is below `pair`, which `next` has just returned.
-    pub(super) fn enter(&mut self, pair: &Pair) -> volume::Result<()> {
-        if pair.is_replaced && pair.is_two_directories() { self.changes.enter(&pair.path) } else { Ok(()) }
+    pub(super) fn enter(&mut self, pair: &Pair, agenda: &mut Agenda) -> volume::Result<()> {
+        if pair.is_replaced && pair.is_two_directories() && !self.changes.has_entered() {
+            let trees = [self.source.tree.subtree(&pair.path)?, self.after.subtree(&pair.path)?];
+            self.changes.enter(&pair.path, trees[0].diff(&trees[1])?);
+            agenda.add_all(&join(&self.root, &pair.path), trees.each_ref())?;
+        }
+        Ok(())
     }
 
     /// Leaves out all that is below `pair`, which `next` has just returned.
-    pub(super) fn pass_over(&mut self, pair: &Pair) {
+    pub(super) fn pass_over(&mut self, pair: &Pair, agenda: &mut Agenda) {
         // After a mere linked name, the diff may already stand at a later change.
         if pair.is_replaced {
             self.changes.pass_over();
         }
-        while self.linked_names.first().is_some_and(|name| name.starts_with(&pair.path)) {
-            self.linked_names.pop_first();
-        }
+        agenda.pass_over(&join(&self.root, &pair.path));
     }
 
     /// Where `path` of this comparison is in the base, if that is what it compares with.
@@ -95,13 +108,8 @@ impl Comparison {
         self.changes.next_vanished().map(|(path, entry)| (join(&root, &path), entry))
     }
 
-    /// The number of the file at `path` in the source, if it has other names there.
-    pub(super) fn linked_file(&self, path: &Path) -> Option<usize> {
-        self.links_before.file(path)
-    }
-
-    /// Whether the receiver's file at `path` may be changed in place. Only the first to ask for a linked file may.
-    pub(super) fn take(&mut self, path: &Path) -> bool {
-        self.linked_file(path).is_none_or(|file| self.taken.insert(file))
+    /// The names that the earlier file of `pair` has in the source, if it has several.
+    pub(super) fn names_before(&mut self, pair: &Pair) -> volume::Result<Option<Names>> {
+        pair.before.as_ref().map_or(Ok(None), |before| self.links_before.names(before))
     }
 }

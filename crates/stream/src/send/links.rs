@@ -1,38 +1,38 @@
 //! Hard links: which names share a file in a tree.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
 
-use pandofs_volume::{self as volume, Tree};
+use pandofs_volume::{self as volume, Entry, Tree};
 
-/// The files that have several names inside one tree, numbered. Names outside the tree do not travel.
+/// Finding a file's names again for each of them takes quadratic time, so lists from this length up are kept.
+const REMEMBERED_NAMES_MIN: usize = 16;
+
+/// The names of one file inside a tree, in the order of a walk. Names outside the tree do not travel.
+pub(super) type Names = Rc<[PathBuf]>;
+
+/// Looks up names as the stream reaches them, so that files which it never reaches cost nothing.
 pub(super) struct Links {
-    files: Vec<Vec<PathBuf>>,
-    /// Paths compare name by name, so this is in the order of a walk.
-    by_name: BTreeMap<PathBuf, usize>,
+    tree: Tree,
+    remembered: HashMap<u64, Names>,
 }
 
 impl Links {
-    pub(super) fn of(tree: &Tree) -> volume::Result<Links> {
-        let files = tree.links()?;
-        let numbered = files.iter().enumerate();
-        let by_name = numbered.flat_map(|(file, names)| names.iter().map(move |name| (name.clone(), file))).collect();
-        Ok(Links { files, by_name })
+    pub(super) fn of(tree: &Tree) -> Links {
+        Links { tree: tree.clone(), remembered: HashMap::new() }
     }
 
-    pub(super) fn file(&self, name: &Path) -> Option<usize> {
-        self.by_name.get(name).copied()
-    }
-
-    /// The names of `file`, in the order of a walk.
-    pub(super) fn names(&self, file: usize) -> &[PathBuf] {
-        &self.files[file]
-    }
-
-    /// The names at or below `root`, relative to it.
-    pub(super) fn below<'a>(&'a self, root: &'a Path) -> impl Iterator<Item = &'a Path> {
-        let names = self.by_name.range::<Path, _>((Bound::Included(root), Bound::Unbounded));
-        names.map_while(move |(name, _)| name.strip_prefix(root).ok())
+    /// `None` unless the file has several names in the tree.
+    pub(super) fn names(&mut self, entry: &Entry) -> volume::Result<Option<Names>> {
+        let Some(link) = entry.link.filter(|_| entry.attributes.links > 1) else { return Ok(None) };
+        if let Some(names) = self.remembered.get(&link) {
+            return Ok(Some(names.clone()));
+        }
+        let names = Names::from(self.tree.names_of(entry)?);
+        if names.len() >= REMEMBERED_NAMES_MIN {
+            self.remembered.insert(link, names.clone());
+        }
+        Ok((names.len() > 1).then_some(names))
     }
 }

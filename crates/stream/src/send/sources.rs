@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{self as volume, Entry, Kind, Timestamp, Tree, Walk};
+use pandofs_volume::{self as volume, CloneInfo, Entry, Kind, Timestamp, Tree, Walk};
 
 use crate::record::Side;
 use crate::{Snapshot, join};
@@ -28,8 +28,8 @@ pub(super) struct Source {
 
 pub(super) struct Sources {
     snapshot: Tree,
-    /// The clones inside the snapshot: when each was made, and of what.
-    clones: BTreeMap<PathBuf, (Timestamp, PathBuf)>,
+    /// The clones inside the snapshot, by their paths from its root.
+    clones: BTreeMap<PathBuf, CloneInfo>,
     /// For the lineage of each of those clones, the first and the latest entry of it that have been sent.
     sent: HashMap<u32, Vec<PathBuf>>,
     base: Option<BaseIndex>,
@@ -38,12 +38,11 @@ pub(super) struct Sources {
 impl Sources {
     pub(super) fn new(snapshot: &Snapshot, base: Option<&Snapshot>) -> volume::Result<Sources> {
         let (mut clones, mut sent) = (BTreeMap::new(), HashMap::new());
-        let depth = snapshot.path.iter().filter(|name| *name != "/" && *name != ".").count();
-        for clone in snapshot.view.clones(&snapshot.path)? {
-            let path: PathBuf = clone.path.iter().filter(|name| *name != "/").skip(depth).collect();
+        for clone in snapshot.tree.clones() {
+            let (path, clone) = clone?;
             if !path.as_os_str().is_empty() {
                 sent.insert(snapshot.tree.entry(&path)?.lineage(), Vec::new());
-                clones.insert(path, (clone.created, clone.origin));
+                clones.insert(path, clone);
             }
         }
         let base = base.map(|base| BaseIndex {
@@ -57,12 +56,17 @@ impl Sources {
         Ok(Sources { snapshot: snapshot.tree.clone(), clones, sent, base })
     }
 
+    /// The clones inside the snapshot, in the order of a walk.
+    pub(super) fn clones(&self) -> impl DoubleEndedIterator<Item = (&PathBuf, &CloneInfo)> {
+        self.clones.iter()
+    }
+
     /// The clones below `root`, relative to it, that were made after the base.
     pub(super) fn new_clones_below(&self, root: &Path) -> HashSet<PathBuf> {
         let Some(base) = &self.base else { return HashSet::new() };
         let from_root = self.clones.range::<Path, _>((Bound::Excluded(root), Bound::Unbounded));
-        let below = from_root.map_while(|(path, (created, _))| Some((path.strip_prefix(root).ok()?, created)));
-        below.filter(|(_, created)| **created > base.created).map(|(path, _)| path.to_owned()).collect()
+        let below = from_root.map_while(|(path, clone)| Some((path.strip_prefix(root).ok()?, clone.created)));
+        below.filter(|(_, created)| *created > base.created).map(|(path, _)| path.to_owned()).collect()
     }
 
     /// Notes that the entry at `path` in the base is no longer there, and so may have been renamed.
@@ -108,7 +112,7 @@ impl Sources {
         let in_base = |path: &Path| candidate(Side::Base, &tree, path);
 
         // An origin is a path in the volume, in a tree whose root is not recorded, so any tail of it may be the one.
-        let origin = self.clones.get(path).filter(|(created, _)| *created > base.created).map(|(_, origin)| origin);
+        let origin = self.clones.get(path).filter(|clone| clone.created > base.created).map(|clone| &clone.origin);
         let is_worth_a_walk =
             entry.attributes.kind == Kind::Directory || entry.attributes.size_bytes >= FILE_BYTES_MIN_TO_WALK_BASE;
         let named = origin.into_iter().flat_map(|origin| tails(origin)).chain(other_names.iter().map(PathBuf::as_path));

@@ -135,6 +135,33 @@ fn what_is_cloned_or_linked_is_not_sent_again() {
 }
 
 #[test]
+fn a_change_to_a_tree_of_hard_links_costs_what_changed() {
+    let device = SimDevice::new(1 << 30, 0);
+    let here = Volume::create_on(device.clone(), Options::default()).unwrap();
+    for index in 0..20_000 {
+        let directories = ["store", "project"].map(|part| format!("work/{part}/{}", index / 100));
+        directories.iter().for_each(|directory| here.create_directories(directory).unwrap());
+        let path = format!("{}/{index}", directories[0]);
+        here.write_file(&path, &noise(index, 1000)).unwrap();
+        here.link(node(&here, path), node(&here, &directories[1]), index.to_string()).unwrap();
+    }
+    here.reclaim().unwrap();
+    snapshot(&here, "one");
+    write_at(&here, "work/store/50/5000", 5, b"changed");
+    here.remove_tree("work/store/90/9000").unwrap();
+    snapshot(&here, "two");
+    here.close().unwrap();
+    drop(here);
+
+    let [whole, increment] = [None, Some("one")].map(|base| {
+        let cold = Volume::open_on(device.clone(), Options::default().read_only(true)).unwrap();
+        let before = device.counts().read_bytes;
+        (send(&cold, "two", base).len(), device.counts().read_bytes - before)
+    });
+    assert!(increment.0 < 512 && increment.1 < whole.1 / 10, "{increment:?} beside {whole:?}");
+}
+
+#[test]
 fn a_whole_stream_holds_cloned_directories_once() {
     let here = volume();
     fill(&here, "work/m", 1);

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Entry, Kind, Tree, Volume};
+use pandofs_volume::{Entry, Flags, Kind, Tree, Volume};
 
 /// All that travels, a line to an entry. Hard links are told by inode number, not by the index that a sender uses.
 pub(crate) fn describe(volume: &Volume, name: &str) -> Vec<String> {
     let tree = volume.view().tree(name).unwrap();
+    let clones: HashMap<_, _> = tree.clones().map(Result::unwrap).collect();
     let mut first_names = HashMap::new();
     let lines = tree.walk().map(Result::unwrap).map(|entry| {
         let stat = entry.attributes;
@@ -27,6 +28,12 @@ pub(crate) fn describe(volume: &Volume, name: &str) -> Vec<String> {
         };
         for (name, value) in &entry.xattrs {
             line += &format!(" {}={}", name.as_bytes().escape_ascii(), value.escape_ascii());
+        }
+        if stat.flags != Flags::default() {
+            line += &format!(" {:?}", stat.flags);
+        }
+        if let Some(clone) = clones.get(&entry.path).filter(|_| !path.is_empty()) {
+            line += &format!(" clone of {:?} at {:?} as {:x?}", clone.origin, clone.created, clone.identity);
         }
         match first_names.entry(stat.inode).or_insert_with(|| path.clone()) {
             first if *first == path => line,

@@ -65,7 +65,7 @@ fn streams_in_a_row_must_follow_each_other() {
     assert_eq!(there.view().clones("").unwrap().len(), 1);
 
     let options = ReceiveOptions { identity: Some(identity(&here, "three")), ..ReceiveOptions::default() };
-    let short = pandofs_stream::receive(&there, &[one, two].concat()[..], Path::new("new"), options);
+    let short = pandofs_stream::receive(&there, &[one, two].concat()[..], &NodePath::from_root("new"), options);
     assert!(matches!(short, Err(Error::WrongSnapshot { .. })));
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use pandofs_stream::{ReceiveOptions, Result, Snapshot};
 use pandofs_volume::sim::SimDevice;
-use pandofs_volume::{CloneOptions, NodeId, Options, Privileges, Volume};
+use pandofs_volume::{CloneOptions, NodeId, NodePath, Options, Privileges, Volume};
 
 use self::describe::describe;
 
@@ -48,7 +48,7 @@ fn send(volume: &Volume, name: &str, base: Option<&str>) -> Vec<u8> {
 }
 
 fn receive(volume: &Volume, stream: &[u8], name: &str) -> Result<()> {
-    pandofs_stream::receive(volume, stream, Path::new(name), ReceiveOptions::default()).map(drop)
+    pandofs_stream::receive(volume, stream, &NodePath::from_root(name), ReceiveOptions::default()).map(drop)
 }
 
 fn identity(volume: &Volume, name: &str) -> u128 {

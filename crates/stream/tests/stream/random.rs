@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use fastrand::Rng;
-use pandofs_volume::{Allocate, Caller, Error, Kind, New, Rename, SetAttributes, SetXattr, Timestamp};
+use pandofs_volume::{Allocate, Caller, Error, Flags, Kind, New, Rename, SetAttributes, SetXattr, Timestamp};
 
 use super::*;
 
@@ -15,6 +15,18 @@ fn pick(volume: &Volume, random: &mut Rng, wanted: impl Fn(Kind) -> bool) -> Pat
     let entries = volume.view().tree("work").unwrap().walk().map(Result::unwrap);
     let paths: Vec<_> = entries.filter(|entry| wanted(entry.attributes.kind)).map(|entry| entry.path).collect();
     Path::new("work").join(random.choice(paths).unwrap_or_default())
+}
+
+/// Gives files names inside and outside `work`, as a package manager does with its cache.
+fn link_many(volume: &Volume, random: &mut Rng) {
+    volume.create_directories("cache").unwrap();
+    for index in 0..12 {
+        let directory = format!("work/{}/{}", NAMES[random.usize(..3)], NAMES[random.usize(..3)]);
+        volume.create_directories(&directory).unwrap();
+        let path = format!("cache/{}", index / 3);
+        volume.write_file(&path, &noise(index, 2000)).unwrap();
+        volume.link(node(volume, path), node(volume, directory), index.to_string()).unwrap();
+    }
 }
 
 fn change(volume: &Volume, random: &mut Rng) -> pandofs_volume::Result<()> {
@@ -28,7 +40,7 @@ fn change(volume: &Volume, random: &mut Rng) -> pandofs_volume::Result<()> {
     let set = |path, attributes| volume.set_attributes(node(volume, path), &attributes).map(drop);
     let is_root = any == Path::new("work");
     let keep = Privileges::Keep;
-    match random.u32(..24) {
+    match random.u32(..25) {
         0..=2 => make(New::Directory),
         3..=5 => make(New::File).and_then(|()| volume.write_file(new_path, &noise(random.u64(..), length))),
         6 => make([New::Symlink(name), New::Fifo, New::Socket, New::CharDevice(offset)][random.usize(..4)]),
@@ -49,7 +61,11 @@ fn change(volume: &Volume, random: &mut Rng) -> pandofs_volume::Result<()> {
             volume.rename(node(volume, any.parent().unwrap()), any.file_name().unwrap(), parent, name, how)
         }
         22 | 23 if volume.view().tree(&any)?.walk().count() < 25 => {
-            volume.clone_tree(any, new_path, CloneOptions::new().read_only(random.u8(..8) == 0).replace(true)).map(drop)
+            volume.clone_tree(any, new_path, CloneOptions::new().read_only(random.u8(..4) == 0).replace(true)).map(drop)
+        }
+        24 => {
+            let flags = Flags { immutable: random.u8(..4) == 0, append_only: random.u8(..4) == 0 };
+            volume.set_flags(node(volume, &file), flags)
         }
         _ => Ok(()),
     }
@@ -59,19 +75,24 @@ fn run(seed: u64) {
     println!("seed {seed}");
     let mut random = Rng::with_seed(seed);
     let (here, there, beyond) = (volume(), volume(), volume());
+    if seed % 2 == 0 {
+        link_many(&here, &mut random);
+    }
     for round in 0..8 {
         for _ in 0..random.usize(1..30) {
             let result = change(&here, &mut random);
             assert!(!matches!(result, Err(Error::Store(_) | Error::Corrupt(_))), "{result:?}");
         }
         let name = round.to_string();
-        snapshot(&here, &name);
+        // A snapshot of the root leaves out the earlier ones, and holds those that were made of its parts.
+        let source = if seed % 3 == 0 { "/" } else { "work" };
+        here.clone_tree(source, &name, CloneOptions::new().read_only(true)).unwrap();
         let earlier = |random: &mut Rng| (round > 0).then(|| random.usize(round.max(3) - 3..round).to_string());
         transfer(&here, &there, &name, earlier(&mut random).as_deref());
         // A received snapshot has a history of its own, and is sent on just as well.
         transfer(&there, &beyond, &name, earlier(&mut random).filter(|_| random.u8(..4) > 0).as_deref());
     }
-    // The way back: the base is newer than the snapshot, and may hold nested snapshots that never travelled.
+    // The way back: the base is newer than the snapshot.
     here.remove_tree("3").unwrap();
     transfer(&there, &here, "3", Some("7"));
     for volume in [here, there, beyond] {
@@ -82,11 +103,11 @@ fn run(seed: u64) {
 
 #[test]
 fn random_histories_arrive_exactly() {
-    (0..40).for_each(run);
+    (0..60).for_each(run);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn soak_random_histories() {
-    (40..3000).for_each(run);
+    (60..3000).for_each(run);
 }
