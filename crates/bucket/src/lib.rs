@@ -19,6 +19,7 @@ mod push;
 mod s3;
 mod spool;
 mod sweep;
+mod verify;
 
 pub use bucket::Bucket;
 pub use catalogue::{Stored, Summary};
@@ -29,3 +30,4 @@ pub use manifest::fuzz_manifest;
 pub use pull::Download;
 pub use push::{Outgoing, PushOptions, Upload};
 pub use s3::{Choices, Settings};
+pub use verify::Verdict;

@@ -34,11 +34,16 @@ impl Bucket {
         let identity = manifest.identity;
         let route = if held.contains(&identity) { Vec::new() } else { manifest.route(|base| held.contains(&base)) };
         let spool = spool.filter(|_| requests(&route).count() > 1).and_then(|root| Spool::open(root, identity));
-        Ok(Download { bucket: self, name: name.into(), identity, route, spool })
+        Ok(Download { spool, ..Download::along(self, name, identity, route) })
     }
 }
 
-impl Download<'_> {
+impl<'a> Download<'a> {
+    /// One that fetches `route`, and keeps nothing for a second try.
+    pub(crate) fn along(bucket: &'a Bucket, name: &str, identity: u128, route: Vec<Piece>) -> Self {
+        Download { bucket, name: name.into(), identity, route, spool: None }
+    }
+
     /// The identity of the snapshot that the streams end with.
     pub fn identity(&self) -> u128 {
         self.identity

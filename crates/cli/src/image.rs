@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
@@ -13,9 +14,10 @@ use pandofs_volume::{Error, Options, StoreError, Volume};
 use crate::failure::{About, Failure, Result};
 use crate::mount_table::{self, MountEntry};
 use crate::output::shown;
+use crate::progress::Meter;
 use crate::size::Size;
 
-/// How long a server whose mount has gone is given to release its image.
+/// How long a server whose mount has gone is given to notice, and say that it is [`Finishing`].
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Whether `path` leads to a file or a block device. Its contents are not looked at.
@@ -35,6 +37,11 @@ pub(crate) fn mount_of(image: &Path) -> Option<MountEntry> {
     mount_table::of_image_name(image).filter(|_| !File::open(image).is_ok_and(|file| file.try_lock().is_ok()))
 }
 
+/// Readers share the lock of an image, and a writer has it alone.
+pub(crate) fn has_no_writer(image: &Path) -> bool {
+    File::open(image).is_ok_and(|file| file.try_lock_shared().is_ok())
+}
+
 pub(crate) fn in_use(mount: &MountEntry) -> Failure {
     let directory = shown(&mount.directory);
     Failure::new(format!("is in use: it is mounted at {directory}"))
@@ -43,7 +50,13 @@ pub(crate) fn in_use(mount: &MountEntry) -> Failure {
 
 pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
     require_image(&fs::metadata(image).about(shown(image))?).about(shown(image))?;
-    once_released(image, || Volume::open(image, options.clone()))
+    // Most images need no migration.
+    let meter = std::cell::LazyCell::new(|| Meter::count("Moving to the current format", "hard links"));
+    let report = |done, total| {
+        meter.set_total(total);
+        meter.set(done);
+    };
+    once_released(image, || Volume::open_reporting(image, options.clone(), &report))
 }
 
 /// Makes a volume. If that fails, a file that was made for it is removed.
@@ -76,14 +89,40 @@ fn require_image(metadata: &Metadata) -> Result<()> {
     Err(Failure::new(cause).advice("name the image file or device of a volume"))
 }
 
+/// Says to other processes, while it lives, that an image is about to be released, however long its last writes take.
+/// It is a record lock, which is independent of the lock that keeps writers apart.
+pub(crate) struct Finishing(#[expect(dead_code, reason = "closing it ends the lock")] File);
+
+impl Finishing {
+    pub(crate) fn announce(image: &Path) -> Option<Self> {
+        let file = File::open(image).ok()?;
+        record_lock(&file, libc::F_OFD_SETLK, libc::F_RDLCK).map(|_| Self(file))
+    }
+
+    fn is_announced(image: &Path) -> bool {
+        let in_the_way = File::open(image).ok().and_then(|file| record_lock(&file, libc::F_OFD_GETLK, libc::F_WRLCK));
+        in_the_way == Some(libc::F_RDLCK)
+    }
+}
+
+/// Takes or tests a lock on a byte that no image reaches, and returns the kind that the kernel reports.
+fn record_lock(file: &File, command: i32, kind: i32) -> Option<i32> {
+    let mut lock = libc::flock { l_type: kind as i16, l_whence: 0, l_start: libc::off_t::MAX - 1, l_len: 1, l_pid: 0 };
+    // SAFETY: both commands take a pointer to this structure.
+    (unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } == 0).then_some(lock.l_type.into())
+}
+
 /// Neither `fusermount3 -u` nor `kill` waits for the server, so an image can be in use just after its mount has gone.
 fn once_released(image: &Path, attempt: impl Fn() -> pandofs_volume::Result<Volume>) -> Result<Volume> {
-    let deadline = Instant::now() + RELEASE_PATIENCE;
+    let mut deadline = Instant::now() + RELEASE_PATIENCE;
     loop {
         let outcome = attempt();
         if matches!(outcome, Err(Error::Store(StoreError::InUse))) {
             if let Some(mount) = mount_of(image) {
                 return Err(in_use(&mount).about(shown(image)));
+            }
+            if Finishing::is_announced(image) {
+                deadline = Instant::now() + RELEASE_PATIENCE;
             }
             if Instant::now() < deadline {
                 thread::sleep(Duration::from_millis(10));

@@ -8,6 +8,7 @@ mod call;
 mod commands;
 mod failure;
 mod image;
+mod memory;
 mod mount_table;
 mod output;
 mod place;

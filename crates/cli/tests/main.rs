@@ -6,6 +6,7 @@ mod aging;
 mod archives;
 mod backups;
 mod bad_input;
+mod containers;
 mod crashes;
 mod damage;
 mod lifecycle;

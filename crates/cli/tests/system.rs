@@ -51,6 +51,70 @@ fn an_fstab_line_mounts_once() {
 }
 
 #[test]
+fn umount_by_any_path_waits_for_a_server_that_pandofs_mount_started() {
+    let script = r#"
+        mount -t tmpfs none /run
+        for path in 'my mount' "$PWD/my mount" "$PWD/my mount/"; do
+            pandofs mount --create image 'my mount'; head -c 8M /dev/urandom > 'my mount/file'
+            umount "$path"; flock --nonblock image echo released
+        done
+        wc -c < /run/mount/utab"#;
+    let Some(output) = installed(script) else { return };
+    assert_eq!(output, "released\nreleased\nreleased\n0\n");
+}
+
+#[test]
+fn forced_and_lazy_unmounts_do_not_wait_for_a_stopped_server() {
+    let script = r#"
+        for how in --force --lazy; do
+            pandofs mount --create image m; echo "$how" > m/file; server=$(pandofs info m | grep -Po 'process \K\d+')
+            kill -STOP "$server"; umount "$how" "$PWD/m" || echo failed; kill -CONT "$server"
+            ls m; pandofs export image:/file - | tar -xO
+        done"#;
+    let Some(output) = installed(script) else { return };
+    assert_eq!(output, "--force\n--lazy\n");
+}
+
+#[test]
+fn a_mount_can_be_made_read_only_and_back_and_in_another_namespace() {
+    let script = r#"
+        pandofs mkfs image; mkdir m other; mount -t pandofs -o nosymfollow image m; mkdir m/tree; ln -s tree m/link
+        ls m/link/ 2>&1 | grep -c 'levels of symbolic'
+        mount -t pandofs image other 2>&1 | grep -c -e 'is in use' -e died || true
+        mount -o remount,ro m; touch m/new 2> /dev/null || pandofs rm m/tree 2>&1 | grep -c read-only || true
+        mount -o remount,rw m; touch m/new; umount m
+        mount -t pandofs -o ro image m; mount -o remount,rw m 2>&1 | grep -c 'only for reading' || true; umount m
+        coproc unshare --mount sh -c 'echo; read line'; read -ru "${COPROC[0]}"
+        mount -N "$COPROC_PID" -t pandofs "$PWD/image" "$PWD/m"; ls m "/proc/$COPROC_PID/cwd/m" | grep -c tree
+        umount -N "$COPROC_PID" "$PWD/m"; flock --nonblock image echo released; echo >&"${COPROC[1]}"; wait"#;
+    let Some(output) = installed(script) else { return };
+    assert_eq!(output, "1\n1\n1\n1\n1\nreleased\n");
+}
+
+#[test]
+fn udev_is_told_the_uuid_and_the_label() {
+    let image = Image::with(&["--label", "first"]);
+    assert_eq!(pandofs!("label", image.path).succeeds(), "first\n");
+    pandofs!("label", image.path, "my builds/é").succeeds();
+    let uuid = format!("ID_FS_UUID_ENC={}\n", pandofs!("info", "--json", image.path).json()["uuid"].as_str().unwrap());
+    let properties = pandofs!("label", "--udev", image.path).succeeds();
+    assert_mentions(&properties, &["ID_FS_USAGE=filesystem\n", &uuid, "ID_FS_LABEL_ENC=my\\x20builds\\x2fé\n"]);
+}
+
+#[test]
+fn a_server_with_no_descriptors_left_says_so() {
+    let Some(volume) = Mounted::new() else { return };
+    let script = format!(
+        r#"server={}; open=$(ls /proc/$server/fd | wc -l)
+        for spare in -9 0 1; do prlimit --pid $server --nofile=$((open + spare - 2)):; pandofs du . 2>&1 || true; done
+        prlimit --pid $server --nofile=1024:"#,
+        volume.server().as_raw_nonzero()
+    );
+    let output = shell(&volume.directory, &script);
+    assert!(output.contains("Too many open files") && !output.contains("did not answer"), "{output}");
+}
+
+#[test]
 fn a_server_in_the_background_writes_to_the_system_log() {
     let scratch = tempfile::tempdir().unwrap();
     let socket = scratch.path().join("log");

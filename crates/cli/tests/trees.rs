@@ -161,3 +161,27 @@ fn rm_takes_more_trees_than_a_process_may_open_at_first() {
     let Some(mount) = Mounted::new() else { return };
     assert_eq!(shell(&mount.directory, "mkdir {1..200}; ulimit -Sn 64; pandofs rm *; ls"), "");
 }
+
+#[test]
+fn rm_removes_the_tree_that_was_named_while_its_parent_is_renamed() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use rustix::fs::{CWD, RenameFlags};
+
+    let Some(volume) = Mounted::new() else { return };
+    shell(&volume.directory, "mkdir -p a/mine b/job");
+    let (mine, done) = (std::fs::File::open(volume.path("a")).unwrap(), AtomicBool::new(false));
+    let mine = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&mine));
+    let removed = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                rustix::fs::renameat_with(CWD, volume.path("a"), CWD, volume.path("b"), RenameFlags::EXCHANGE).unwrap();
+            }
+        });
+        let removed = shell_command(mine, "for round in {1..60}; do mkdir job; pandofs rm job; done").status();
+        done.store(true, Ordering::Relaxed);
+        removed.unwrap().success()
+    });
+    assert!(removed);
+    assert_eq!(shell(&volume.directory, "find a b -mindepth 1 -printf '%P\\n' | sort"), "job\nmine\n");
+}

@@ -1,6 +1,6 @@
 //! Attaching and detaching a mount: by system call where that is allowed, and otherwise through `fusermount3`.
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -15,10 +15,8 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
+use crate::mount_table::{FILE_SYSTEM_TYPE, mounts};
 use crate::{Error, Options, Result};
-
-/// The type of a pandofs mount, as `/proc/self/mountinfo` shows it.
-pub const FILE_SYSTEM_TYPE: &str = "fuse.pandofs";
 
 const HELPER: &str = "fusermount3";
 
@@ -28,17 +26,36 @@ pub(crate) fn attach(directory: &Path, options: &Options) -> Result<OwnedFd> {
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let shared = if options.allow_other { ",allow_other" } else { "" };
     let data = format!("fd={},rootmode=40000,user_id={uid},group_id={gid}", device.as_raw_fd());
-    let data = CString::new(format!("{data},default_permissions{shared}")).map_err(io::Error::from)?;
+    let data = format!("{data},default_permissions{shared}{}", security_labels(options));
+    let data = CString::new(data).map_err(io::Error::from)?;
+    match rustix::mount::mount(&options.source, directory, FILE_SYSTEM_TYPE, flags(options), data.as_c_str()) {
+        Ok(()) => Ok(device.into()),
+        Err(Errno::PERM) => attach_with_helper(directory, options),
+        Err(errno) => Err(Error::Refused { directory: directory.into(), reason: format!("cannot mount: {errno}") }),
+    }
+}
+
+/// Gives a mount the flags in `options`: whether it is read-only, and what it lets programs do. Only root may.
+pub fn remount(directory: &Path, options: &Options) -> Result<()> {
+    rustix::mount::mount_remount(our_mount_point(directory)?, flags(options), c"").map_err(|errno| match errno {
+        Errno::BUSY => Error::Busy(directory.into()),
+        errno => Error::Refused { directory: directory.into(), reason: format!("cannot remount: {errno}") },
+    })
+}
+
+fn flags(options: &Options) -> MountFlags {
     let mut flags = MountFlags::NOATIME;
     flags.set(MountFlags::RDONLY, options.read_only);
     flags.set(MountFlags::NOSUID, !options.suid);
     flags.set(MountFlags::NODEV, !options.dev);
     flags.set(MountFlags::NOEXEC, !options.exec);
-    match rustix::mount::mount(&options.source, directory, FILE_SYSTEM_TYPE, flags, data.as_c_str()) {
-        Ok(()) => Ok(device.into()),
-        Err(Errno::PERM) => attach_with_helper(directory, options),
-        Err(errno) => Err(Error::Refused { directory: directory.into(), reason: format!("cannot mount: {errno}") }),
-    }
+    flags.set(MountFlags::NOSYMFOLLOW, !options.follow_symlinks);
+    flags
+}
+
+/// A label may hold commas, so it goes in quotes.
+fn security_labels(options: &Options) -> String {
+    options.security_labels.iter().map(|(option, label)| format!(",{option}=\"{label}\"")).collect()
 }
 
 fn attach_with_helper(directory: &Path, options: &Options) -> Result<OwnedFd> {
@@ -60,13 +77,14 @@ fn attach_with_helper(directory: &Path, options: &Options) -> Result<OwnedFd> {
 }
 
 fn helper_options(options: &Options) -> OsString {
-    let mut text = b"subtype=pandofs,default_permissions,noatime,".to_vec();
+    let mut text = format!("subtype=pandofs,default_permissions,noatime{},", security_labels(options)).into_bytes();
     let switches = [
         (options.read_only, "ro,"),
         (options.allow_other, "allow_other,"),
         (options.suid, "suid,"),
         (options.dev, "dev,"),
         (!options.exec, "noexec,"),
+        (!options.follow_symlinks, "nosymfollow,"),
     ];
     text.extend(switches.iter().filter(|(wanted, _)| *wanted).flat_map(|(_, name)| name.bytes()));
     text.extend(b"fsname=");
@@ -96,16 +114,18 @@ fn run_helper(mut helper: Command, directory: &Path) -> Result<()> {
 ///
 /// A mount that is in use gives [`Error::Busy`], unless its server has died: then it is detached.
 pub fn unmount(directory: &Path) -> Result<()> {
-    let mount_point = real_path(directory)?;
-    if !is_mount_point(&mount_point)? {
-        return Err(Error::NotMounted(directory.into()));
-    }
+    let mount_point = our_mount_point(directory)?;
     match detach(&mount_point, UnmountFlags::empty()) {
         Err(Error::Busy(_)) if matches!(rustix::fs::statfs(&mount_point), Err(Errno::NOTCONN)) => {
             detach(&mount_point, UnmountFlags::DETACH)
         }
         outcome => outcome,
     }
+}
+
+/// Unmounts without a word to the server: lazily, or by force, which fails every request that waits for it.
+pub fn unmount_with(directory: &Path, flags: UnmountFlags) -> Result<()> {
+    detach(&our_mount_point(directory)?, flags)
 }
 
 pub(crate) fn detach(mount_point: &Path, flags: UnmountFlags) -> Result<()> {
@@ -129,21 +149,11 @@ fn real_path(directory: &Path) -> Result<PathBuf> {
     Ok(fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd()))?)
 }
 
-/// Whether the topmost mount at a resolved path is one of ours.
-fn is_mount_point(path: &Path) -> io::Result<bool> {
-    let mut escaped = Vec::new();
-    for &byte in path.as_os_str().as_bytes() {
-        match byte {
-            b' ' | b'\t' | b'\n' | b'\\' => escaped.extend(format!("\\{byte:03o}").bytes()),
-            _ => escaped.push(byte),
-        }
-    }
-    let table = fs::read("/proc/self/mounts")?;
-    let topmost = table.rsplit(|&byte| byte == b'\n').find_map(|line| {
-        let mut fields = line.split(|&byte| byte == b' ');
-        fields.nth(1).filter(|&place| place == escaped).and_then(|_| fields.next())
-    });
-    Ok(topmost.is_some_and(|kind| OsStr::from_bytes(kind) == FILE_SYSTEM_TYPE))
+/// Resolves `directory`, if the topmost mount there is one of ours.
+fn our_mount_point(directory: &Path) -> Result<PathBuf> {
+    let path = real_path(directory)?;
+    let is_ours = mounts().iter().rfind(|mount| mount.directory == path).is_some_and(|mount| mount.is_ours);
+    if is_ours { Ok(path) } else { Err(Error::NotMounted(directory.into())) }
 }
 
 #[cfg(test)]
@@ -161,6 +171,6 @@ mod tests {
     fn other_file_systems_are_not_unmounted() {
         let directory = tempfile::tempdir().unwrap();
         assert!(matches!(unmount(directory.path()), Err(Error::NotMounted(_))));
-        assert!(!is_mount_point(Path::new("/proc")).unwrap());
+        assert!(matches!(our_mount_point(Path::new("/proc")), Err(Error::NotMounted(_))));
     }
 }

@@ -41,9 +41,9 @@ pub enum Error {
     /// The mount is still attached, but nothing serves it.
     #[error("{}: the server of this mount is gone; run `pandofs unmount` on it and mount it again", .0.display())]
     ServerGone(PathBuf),
-    /// The caller may not send commands to this mount.
-    #[error("{}: not permitted; only root and the mount's owner may run commands on it", .0.display())]
-    NotPermitted(PathBuf),
+    /// The server has no room for another command.
+    #[error("{}: the server cannot take another command: {}; try again, or raise its limits on files and threads", .0.display(), .1)]
+    Exhausted(PathBuf, io::Error),
     /// The server answered, but its socket cannot be reached.
     #[error("{}: the server is in another network namespace; run the command where it was mounted", .0.display())]
     Unreachable(PathBuf),

@@ -10,14 +10,13 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 use rustix::mount::UnmountFlags;
 use rustix::pipe::PipeFlags;
 use rustix::process::{Pid, Signal, WaitOptions};
-
-use crate::mount_point::MountPoint;
 
 /// How long a killed server may take to close its files.
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
@@ -30,7 +29,8 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    pub(crate) fn start(&MountPoint { ref directory, device_number }: &MountPoint) -> io::Result<Self> {
+    pub(crate) fn start(directory: &Path, device: u64) -> io::Result<Self> {
+        let device_number = (rustix::fs::major(device), rustix::fs::minor(device));
         let directory = CString::new(directory.as_os_str().as_bytes())?;
         let switch = CString::new(format!("/sys/fs/fuse/connections/{}/abort", device_number.1))?;
         let (watched, lifeline) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;

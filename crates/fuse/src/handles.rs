@@ -44,6 +44,8 @@ struct OpenFile {
     /// Open for both reading and writing. Only these can have pages dirtied through a mapping, since the kernel
     /// releases a file after its last mapping has been written back.
     mappable: u64,
+    /// Whether pages have been written back since the file became mappable.
+    is_mapped: bool,
     /// It is there while there are direct writers.
     page_reads: Option<Arc<PageReads>>,
 }
@@ -58,6 +60,7 @@ impl OpenFile {
         if handle.has(Handle::READS | Handle::WRITES) {
             change(&mut self.mappable);
         }
+        self.is_mapped &= self.mappable > 0;
         self.page_reads = (self.direct_writers > 0).then(|| self.page_reads.take().unwrap_or_default());
     }
 }
@@ -91,8 +94,21 @@ impl OpenFiles {
         self.0.lock().get(&node).is_some_and(|file| file.mappable > 0)
     }
 
+    /// In the order of their numbers.
     pub(crate) fn mappable(&self) -> Vec<NodeId> {
-        self.0.lock().iter().filter(|(_, file)| file.mappable > 0).map(|(&node, _)| node).collect()
+        let mut nodes: Vec<_> =
+            self.0.lock().iter().filter(|(_, file)| file.mappable > 0).map(|(&node, _)| node).collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    pub(crate) fn note_mapped(&self, node: NodeId) {
+        self.0.lock().entry(node).and_modify(|file| file.is_mapped = true);
+    }
+
+    /// Whether a program is known to store to the file through a mapping.
+    pub(crate) fn is_mapped(&self, node: NodeId) -> bool {
+        self.0.lock().get(&node).is_some_and(|file| file.is_mapped)
     }
 
     /// `None` means that the file has no direct writer.

@@ -29,6 +29,10 @@ const SETXATTR_EXTENDED: u32 = 1 << 29;
 const MORE_FEATURES: u32 = 1 << 30;
 /// In the second word.
 const MAP_DIRECT_HANDLES: u32 = 1 << 4;
+const ID_MAPPED_MOUNTS: u32 = 1 << 8;
+/// The kernel passes sync(2) and syncfs(2) on, if the server is root's.
+const SYNC_ALL: u32 = 1 << 12;
+const MORE_WANTED: u32 = MAP_DIRECT_HANDLES | ID_MAPPED_MOUNTS | SYNC_ALL;
 
 /// Locks are left out, so that the kernel keeps them itself. So is the writeback cache, which reads a page before a
 /// small write and would report a full volume too late.
@@ -78,7 +82,7 @@ fn agree(Request { opcode, mut fields, .. }: Request, reply: &mut Reply) -> Outc
     if opcode != Opcode::Init || major != MAJOR || minor < MINOR_OLDEST {
         return Err(Errno(libc::EPROTO));
     }
-    let more_agreed = if offered & MORE_FEATURES == 0 { 0 } else { fields.u32()? & MAP_DIRECT_HANDLES };
+    let more_agreed = if offered & MORE_FEATURES == 0 { 0 } else { fields.u32()? & MORE_WANTED };
     let pages_max = TRANSFER_BYTES_MAX / rustix::param::page_size();
     let time_granularity_nanoseconds = 1;
     reply.u32(MAJOR).u32(MINOR.min(minor)).u32(read_ahead_bytes).u32(offered & WANTED);

@@ -9,18 +9,23 @@
 //! It is internal to the `pandofs` command, and any release may change its interface.
 
 mod attach;
+mod cache;
 mod channel;
 mod control;
 mod duty;
+mod ending;
 mod error;
-mod eviction;
 mod guard;
 mod handles;
 mod handshake;
+mod housekeeping;
 mod interest;
 mod listings;
+mod mappings;
 mod mount;
 mod mount_point;
+mod mount_table;
+mod numbers;
 mod options;
 mod pool;
 mod preload;
@@ -29,11 +34,15 @@ mod renames;
 mod requests;
 mod server;
 mod statistics;
+mod traffic;
 
-pub use attach::{FILE_SYSTEM_TYPE, unmount};
+pub use attach::{remount, unmount, unmount_with};
 pub use control::{Session, connect};
 pub use error::{Error, Result};
+pub use mappings::Frozen;
 pub use mount::{Mount, Unmounter};
+pub use mount_point::{device_at, node_of};
+pub use mount_table::{Covering, FILE_SYSTEM_TYPE, MountEntry, mounts};
 pub use options::Options;
 pub use server::Server;
 pub use statistics::RequestStatistics;

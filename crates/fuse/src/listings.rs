@@ -1,9 +1,12 @@
-//! Which of the kernel's cached listings are still good.
+//! Which directories are open, and which of the kernel's cached listings are still good.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pandofs_volume::{Attributes, NodeId};
+use parking_lot::Mutex;
 
 /// Remembers the state in which directories were last opened, as hashes in a table of fixed size.
 ///
@@ -12,20 +15,39 @@ use pandofs_volume::{Attributes, NodeId};
 pub(crate) struct Listings {
     hasher: RandomState,
     states: Box<[AtomicU64]>,
+    handles: Mutex<HashMap<NodeId, u64>>,
 }
 
 impl Default for Listings {
     fn default() -> Self {
-        Self { hasher: RandomState::new(), states: (0..1 << 15).map(|_| AtomicU64::new(0)).collect() }
+        Self {
+            hasher: RandomState::new(),
+            states: (0..1 << 15).map(|_| AtomicU64::new(0)).collect(),
+            handles: Mutex::default(),
+        }
     }
 }
 
 impl Listings {
     /// Records that a directory is being opened, and returns whether it is unchanged since the last time.
     pub(crate) fn reopen(&self, directory: &Attributes, parent: NodeId) -> bool {
+        *self.handles.lock().entry(directory.node()).or_default() += 1;
         let changed = directory.changed;
         let state = self.hasher.hash_one((directory.inode, parent, changed.seconds, changed.nanoseconds));
         self.slot(directory.node()).swap(state, Ordering::Relaxed) == state
+    }
+
+    pub(crate) fn release(&self, directory: NodeId) {
+        if let Entry::Occupied(handles) = self.handles.lock().entry(directory).and_modify(|count| *count -= 1)
+            && *handles.get() == 0
+        {
+            handles.remove();
+        }
+    }
+
+    /// Whether the caller's handle is the directory's only one.
+    pub(crate) fn is_open_once(&self, directory: NodeId) -> bool {
+        self.handles.lock().get(&directory) == Some(&1)
     }
 
     /// Makes the kernel ask for a directory's entries again when it is next opened.

@@ -1,57 +1,92 @@
 //! The server's own way into its mount.
 
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
 
-use pandofs_volume::{NAME_BYTES_MAX, NodeId};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
+use pandofs_volume::{NodeId, Volume};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
 
 use crate::protocol::TRANSFER_BYTES_MAX;
 
 /// Where the volume was mounted. The mount may since have been moved, covered or detached.
-#[derive(Clone)]
 pub(crate) struct MountPoint {
     pub(crate) directory: PathBuf,
-    pub(crate) device_number: (u32, u32),
+    device: OnceLock<u64>,
 }
 
 impl MountPoint {
-    /// Describes the mount that has just been made on `directory`.
-    pub(crate) fn new(directory: &Path) -> io::Result<Self> {
-        let status = rustix::fs::statx(CWD, directory, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-        Ok(Self { directory: directory.into(), device_number: device_number(&status) })
+    pub(crate) fn new(directory: &Path) -> Self {
+        Self { directory: directory.into(), device: OnceLock::new() }
+    }
+
+    /// Learns the mount's device number. Requests must be being served: under an audit rule, the kernel asks for an
+    /// extended attribute of each path that any system call names.
+    pub(crate) fn identify(&self) -> io::Result<u64> {
+        let device = device_at(CWD, &self.directory)?;
+        Ok(*self.device.get_or_init(|| device))
+    }
+
+    pub(crate) fn device(&self) -> Option<u64> {
+        self.device.get().copied()
     }
 
     /// Whether the directory still leads to this mount.
     pub(crate) fn is_current(&self) -> bool {
-        Self::new(&self.directory).is_ok_and(|now| now.device_number == self.device_number)
+        self.device().is_none_or(|device| device_at(CWD, &self.directory).is_ok_and(|now| now == device))
     }
 
-    /// Lets read-ahead on this mount fill a whole request. Only root may; others keep the kernel's 128 KiB.
-    pub(crate) fn widen_read_ahead(&self) -> io::Result<()> {
-        let (major, minor) = self.device_number;
-        fs::write(format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"), (TRANSFER_BYTES_MAX / 1024).to_string())
-    }
-
-    /// Waits until the kernel has cached the answers to all lookups and listings now under way in a directory.
-    ///
-    /// Recent kernels invalidate a name without waiting for these, and would then cache an outdated answer for good.
-    /// They hold the directory's lock, so this takes it too, by trying to remove a name too long to exist.
-    pub(crate) fn wait_for_lookups(&self, node: NodeId, path_in_volume: &Path) -> io::Result<()> {
-        let path = self.directory.join(path_in_volume.strip_prefix("/").unwrap_or(path_in_volume));
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let directory = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-        let status =
-            rustix::fs::statx(&directory, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::INO)?;
-        let is_node = status.stx_ino == node.0 || node == NodeId::ROOT;
-        if device_number(&status) != self.device_number || !is_node {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        let _too_long = rustix::fs::unlinkat(&directory, "-".repeat(NAME_BYTES_MAX + 1), AtFlags::empty());
-        Ok(())
+    /// Opens a node through the mount, with `O_PATH`. No serving thread may call it.
+    pub(crate) fn reach(&self, volume: &Volume, node: NodeId) -> io::Result<OwnedFd> {
+        let path = volume.path_of(node).map_err(io::Error::other)?;
+        let path = self.directory.join(path.strip_prefix("/").unwrap_or(&path));
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let file = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+        let is_node = Some(device_at(&file, Path::new(""))?) == self.device() && node_of(&file)? == Some(node);
+        if is_node { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 }
 
-fn device_number(status: &Statx) -> (u32, u32) {
-    (status.stx_dev_major, status.stx_dev_minor)
+/// Lets read-ahead on a mount fill a whole request. Only root may; others keep the kernel's 128 KiB.
+pub(crate) fn widen_read_ahead(device: u64) -> io::Result<()> {
+    let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
+    fs::write(format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"), (TRANSFER_BYTES_MAX / 1024).to_string())
+}
+
+/// The device that holds `path`, or `directory` itself if that is empty. It asks nothing of a server.
+pub fn device_at(directory: impl AsFd, path: &Path) -> rustix::io::Result<u64> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    let status = rustix::fs::statx(directory, path, flags, StatxFlags::empty())?;
+    Ok(rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor))
+}
+
+/// The node of an open file, or `None` if it is not in a FUSE mount. It asks nothing of a server.
+///
+/// The inode number would not do, since the mount shortens it. The kernel's file handle holds the node's own.
+pub fn node_of(file: impl AsFd) -> io::Result<Option<NodeId>> {
+    /// `struct file_handle`, with room for what FUSE puts in it.
+    #[repr(C)]
+    #[derive(Default)]
+    struct Handle {
+        length_bytes: u32,
+        kind: i32,
+        node_halves: [u32; 2],
+        generation: u32,
+    }
+    const FUSE_KIND: i32 = 0x81;
+
+    let (mut handle, mut mount) = (Handle { length_bytes: 12, ..Handle::default() }, 0i32);
+    let (file, empty, flags) = (file.as_fd().as_raw_fd(), c"".as_ptr(), libc::AT_EMPTY_PATH);
+    // SAFETY: the handle has as much room as it says, and every pointer is valid for the call.
+    if unsafe { libc::syscall(libc::SYS_name_to_handle_at, file, empty, &raw mut handle, &raw mut mount, flags) } < 0 {
+        let error = io::Error::last_os_error();
+        return if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::EOVERFLOW)) {
+            Ok(None)
+        } else {
+            Err(error)
+        };
+    }
+    let [upper, lower] = handle.node_halves.map(u64::from);
+    Ok((handle.kind == FUSE_KIND).then_some(NodeId(upper << 32 | lower)))
 }

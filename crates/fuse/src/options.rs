@@ -2,6 +2,10 @@
 
 use std::ffi::OsString;
 
+/// About what the server keeps for each inode that the kernel caches, and by default for all of them.
+const NODE_BYTES: usize = 350;
+const NODE_MEMORY_BYTES: usize = 200 << 20;
+
 /// Settings of a [`Mount`](crate::Mount). The default is writable, private to its owner, `nosuid` and `nodev`.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -10,12 +14,27 @@ pub struct Options {
     pub(crate) suid: bool,
     pub(crate) dev: bool,
     pub(crate) exec: bool,
+    pub(crate) follow_symlinks: bool,
+    pub(crate) inode32: bool,
+    pub(crate) nodes_max: usize,
+    pub(crate) security_labels: Vec<(String, String)>,
     pub(crate) source: OsString,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { read_only: false, allow_other: false, suid: false, dev: false, exec: true, source: "pandofs".into() }
+        Self {
+            read_only: false,
+            allow_other: false,
+            suid: false,
+            dev: false,
+            exec: true,
+            follow_symlinks: true,
+            inode32: false,
+            nodes_max: NODE_MEMORY_BYTES / NODE_BYTES,
+            security_labels: Vec::new(),
+            source: "pandofs".into(),
+        }
     }
 }
 
@@ -43,6 +62,27 @@ impl Options {
     /// Lets programs be run.
     pub fn exec(self, exec: bool) -> Self {
         Self { exec, ..self }
+    }
+
+    /// Lets paths lead through symbolic links.
+    pub fn follow_symlinks(self, follow_symlinks: bool) -> Self {
+        Self { follow_symlinks, ..self }
+    }
+
+    /// Keeps inode numbers within 32 bits, in clones too.
+    pub fn inode32(self, inode32: bool) -> Self {
+        Self { inode32, ..self }
+    }
+
+    /// Lowers the memory that the server may spend on files that the kernel caches.
+    pub fn limit_node_memory(self, bytes: usize) -> Self {
+        Self { nodes_max: self.nodes_max.min(bytes / NODE_BYTES), ..self }
+    }
+
+    /// Passes an option such as `context` to the kernel's security module. The label must hold no `"`.
+    pub fn security_label(mut self, option: &str, label: &str) -> Self {
+        self.security_labels.push((option.into(), label.into()));
+        self
     }
 
     /// What the mount table shows as the source: usually the image's path.

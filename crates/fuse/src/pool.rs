@@ -5,17 +5,20 @@
 
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Scope, Thread};
 use std::time::{Duration, Instant};
 
 use crate::channel::Received;
-use crate::duty::{Badge, Duty};
+use crate::duty::{Duty, OnDuty};
+use crate::ending::Ending;
+use crate::housekeeping::Housekeeping;
 use crate::protocol::{Errno, MESSAGE_BYTES_MAX, Opcode, Reply, Request};
-use crate::server::Server;
-use crate::{preload, requests};
+use crate::requests::{self, Context};
+use crate::statistics::Statistics;
+use crate::traffic::Counted;
 
 /// A thread is added whenever the last sleeper wakes, up to this many besides those that wait for the others.
 const THREADS_MAX: usize = 64;
@@ -33,7 +36,10 @@ const BACKLOG_REQUESTS: u32 = 32;
 const WATCHDOG_TICK: Duration = Duration::from_millis(2);
 
 pub(crate) struct Pool {
-    server: Server,
+    context: Context,
+    housekeeping: Arc<Housekeeping>,
+    statistics: Arc<Statistics>,
+    pub(crate) ending: Ending,
     duty: Duty,
     stopping: AtomicBool,
     threads: AtomicUsize,
@@ -46,7 +52,7 @@ pub(crate) struct Pool {
 }
 
 /// What one thread keeps for itself.
-struct Desk {
+struct Worker {
     buffer: Vec<u8>,
     reply: Reply,
     patience: Patience,
@@ -54,10 +60,17 @@ struct Desk {
 }
 
 impl Pool {
-    pub(crate) fn new(server: Server) -> io::Result<Self> {
+    pub(crate) fn new(
+        context: Context,
+        housekeeping: Arc<Housekeeping>,
+        statistics: Arc<Statistics>,
+    ) -> io::Result<Self> {
         Ok(Self {
-            duty: Duty::new(&server.0.channel)?,
-            server,
+            duty: Duty::new(&*context.channel)?,
+            context,
+            housekeeping,
+            statistics,
+            ending: Ending::default(),
             stopping: false.into(),
             threads: 0.into(),
             awake: 0.into(),
@@ -72,21 +85,21 @@ impl Pool {
         self.watchdog.get_or_init(thread::current);
         thread::scope(|scope| {
             let preloading = thread::Builder::new().name("preload".into());
-            let start = || preloading.spawn_scoped(scope, || preload::run_ahead(&self.server.0)).map(drop);
-            self.end(self.add_thread(scope).and_then(|()| start()).and_then(|()| self.watch()));
+            let start = || preloading.spawn_scoped(scope, || self.context.preload.run_ahead()).map(drop);
+            self.end(self.add_thread(scope).and_then(|()| start()).and_then(|()| self.watch(scope)));
         });
     }
 
     pub(crate) fn stop(&self) {
         self.stopping.store(true, SeqCst);
         self.duty.stop();
-        self.server.0.preload.stop();
+        self.context.preload.stop();
         self.wake_watchdog();
     }
 
     fn end(&self, outcome: io::Result<()>) {
         if !self.stopping.load(SeqCst) {
-            self.server.0.end(outcome);
+            self.ending.end(outcome);
             self.stop();
         }
     }
@@ -95,11 +108,16 @@ impl Pool {
         self.watchdog.get().inspect(|watchdog| watchdog.unpark());
     }
 
-    fn watch(&self) -> io::Result<()> {
+    fn watch<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> io::Result<()> {
         while !self.stopping.load(SeqCst) {
             let begun = self.begun.load(Relaxed);
             thread::sleep(WATCHDOG_TICK);
+            // A thread that has begun to wait may be the one that should have added another.
+            if self.context.traffic.waiting.count() > 0 {
+                self.keep_a_sleeper(scope);
+            }
             if self.begun.load(Relaxed) == begun && !self.duty.relieve_all()? {
+                self.housekeeping.note_idle();
                 thread::park();
             }
         }
@@ -107,7 +125,7 @@ impl Pool {
     }
 
     fn add_thread<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> io::Result<()> {
-        let threads_max = THREADS_MAX + self.server.0.waiting_for_pages.load(SeqCst);
+        let threads_max = THREADS_MAX + self.context.traffic.waiting.count();
         if self.threads.try_update(SeqCst, SeqCst, |count| (count < threads_max).then_some(count + 1)).is_ok() {
             let thread = thread::Builder::new().name("serve".into());
             thread.spawn_scoped(scope, move || self.end(self.serve(scope))).inspect_err(|_| {
@@ -128,12 +146,12 @@ impl Pool {
 
     fn serve<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> io::Result<()> {
         let (buffer, reply) = (vec![0; MESSAGE_BYTES_MAX], Reply::with_capacity(MESSAGE_BYTES_MAX));
-        let mut desk = Desk { buffer, reply, patience: Patience::default(), backlog_requests: 0 };
+        let mut worker = Worker { buffer, reply, patience: Patience::default(), backlog_requests: 0 };
         loop {
-            let badge = self.duty.wait()?;
+            let on_duty = self.duty.wait()?;
             self.awake.fetch_add(1, SeqCst);
             self.keep_a_sleeper(scope);
-            if !self.do_duty(scope, badge, &mut desk)? {
+            if !self.do_duty(scope, on_duty, &mut worker)? {
                 return Ok(());
             }
             self.awake.fetch_sub(1, SeqCst);
@@ -144,67 +162,68 @@ impl Pool {
     fn do_duty<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
-        mut badge: Badge,
-        desk: &mut Desk,
+        mut on_duty: OnDuty,
+        worker: &mut Worker,
     ) -> io::Result<bool> {
-        let shared = &self.server.0;
         while !self.stopping.load(Relaxed) {
             self.wake_watchdog();
-            if shared.waiting_for_pages.load(SeqCst) > 0 {
+            if self.context.traffic.waiting.count() > 0 {
                 self.keep_a_sleeper(scope);
             }
-            shared.eviction.note_request(self.begun.fetch_add(1, Relaxed));
-            let kept = match self.next_request(desk)? {
-                Received::Request(length_bytes) => self.answer(&desk.buffer[..length_bytes], &mut desk.reply, badge)?,
-                Received::Nothing => return self.duty.leave(badge).map(|()| true),
+            self.housekeeping.note_request(self.begun.fetch_add(1, Relaxed));
+            let (received, unawaited) = self.next_request(worker)?;
+            let kept = match received {
+                Received::Request(length_bytes) => {
+                    self.answer(&worker.buffer[..length_bytes], &mut worker.reply, on_duty)?
+                }
+                Received::Nothing => return self.duty.leave(on_duty).map(|()| true),
                 Received::Ended => break,
             };
+            drop(unawaited);
             let Some(resumed) = self.duty.resume(kept)? else { return Ok(true) };
-            badge = resumed;
+            on_duty = resumed;
         }
         Ok(false)
     }
 
-    fn next_request(&self, desk: &mut Desk) -> io::Result<Received> {
-        let shared = &self.server.0;
-        let mut received = shared.channel.receive(&mut desk.buffer)?;
-        if !matches!(received, Received::Nothing) {
-            desk.backlog_requests = (desk.backlog_requests + 1) % BACKLOG_REQUESTS;
-            return if desk.backlog_requests == 0 { self.duty.call_for_help() } else { Ok(()) }.map(|()| received);
+    fn next_request(&self, worker: &mut Worker) -> io::Result<(Received, Option<Counted<'_>>)> {
+        let mut received = self.context.traffic.receive(&self.context.channel, &mut worker.buffer)?;
+        if !matches!(received.0, Received::Nothing) {
+            worker.backlog_requests = (worker.backlog_requests + 1) % BACKLOG_REQUESTS;
+            return if worker.backlog_requests == 0 { self.duty.call_for_help() } else { Ok(()) }.map(|()| received);
         }
-        desk.backlog_requests = 0;
+        worker.backlog_requests = 0;
         // The caller needs a processor too.
-        let is_crowded = shared.preload.is_running_ahead() && self.duty.processors() <= 2;
-        if is_crowded || self.duty.threads() > 1 || !desk.patience.allows_polling() {
+        let is_crowded = self.context.preload.is_running_ahead() && self.duty.processors() <= 2;
+        if is_crowded || self.duty.threads() > 1 || !worker.patience.allows_polling() {
             return Ok(received);
         }
         let start = Instant::now();
-        while matches!(received, Received::Nothing) && start.elapsed() < POLL {
-            received = shared.channel.receive(&mut desk.buffer)?;
+        while matches!(received.0, Received::Nothing) && start.elapsed() < POLL {
+            received = self.context.traffic.receive(&self.context.channel, &mut worker.buffer)?;
         }
-        desk.patience.record(!matches!(received, Received::Nothing));
+        worker.patience.record(!matches!(received.0, Received::Nothing));
         Ok(received)
     }
 
-    /// Returns the badge, unless it has handed the duty on.
-    fn answer(&self, message: &[u8], reply: &mut Reply, badge: Badge) -> io::Result<Option<Badge>> {
-        let shared = &self.server.0;
+    /// Returns `None` if it has handed the duty on.
+    fn answer(&self, message: &[u8], reply: &mut Reply, on_duty: OnDuty) -> io::Result<Option<OnDuty>> {
         let request = Request::decode(message).map_err(|_| io::Error::other("the kernel sent a truncated request"))?;
         let slowness = &self.slowness[request.opcode as usize];
         let history = slowness.load(Relaxed);
         // One slow request says little, since its thread may only have been preempted.
         let may_wait = requests::always_waits(request.opcode) || history.count_ones() >= 3;
-        let kept = if may_wait { self.duty.leave(badge).map(|()| None)? } else { Some(badge) };
+        let kept = if may_wait { self.duty.leave(on_duty).map(|()| None)? } else { Some(on_duty) };
 
         let start = Instant::now();
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| requests::answer(&self.server, request, reply)));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| requests::answer(&self.context, request, reply)));
         let (outcome, latency) = (outcome.unwrap_or(Err(Errno(libc::EIO))), start.elapsed());
-        shared.statistics.record(request.opcode, latency, outcome.is_err());
+        self.statistics.record(request.opcode, latency, outcome.is_err());
         slowness.store(history << 1 | u8::from(latency > SLOW), Relaxed);
 
         let message = reply.finish(request.unique, outcome);
         if request.opcode.expects_reply()
-            && let Err(error) = shared.channel.send(message)
+            && let Err(error) = self.context.channel.send(message)
         {
             tracing::error!("the kernel refused the answer to {:?}: {error}", request.opcode);
         }

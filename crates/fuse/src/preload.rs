@@ -8,13 +8,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pandofs_volume::{Kind, Listed, NodeId};
+use pandofs_volume::{Kind, Listed, NodeId, Volume};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::channel::Channel;
 use crate::protocol::{MESSAGE_BYTES_MAX, Reply, TRANSFER_BYTES_MAX};
-use crate::server::Shared;
 
 /// The kernel's own read-ahead serves larger files as well.
 const FILE_BYTES_MAX: u64 = TRANSFER_BYTES_MAX as u64;
@@ -28,8 +29,9 @@ const AHEAD_BYTES: u64 = 4 << 20;
 /// After this many files were opened in the order of their listing, more are expected to be.
 const CONVINCING_STREAK: u32 = 3;
 
-#[derive(Default)]
 pub(crate) struct Preload {
+    volume: Volume,
+    channel: Arc<Channel>,
     files: Mutex<Files>,
     stored: Condvar,
     wanted: Condvar,
@@ -95,6 +97,11 @@ impl Files {
 }
 
 impl Preload {
+    pub(crate) fn new(volume: Volume, channel: Arc<Channel>) -> Self {
+        let (files, stored, wanted, is_running_ahead) = Default::default();
+        Self { volume, channel, files, stored, wanted, is_running_ahead }
+    }
+
     /// Call it for each listed entry. Give those whose node the kernel gets, before any request can find that node.
     pub(crate) fn note_listed(&self, directory: NodeId, listed: Option<&Listed>) {
         let files = &mut *self.files.lock();
@@ -124,72 +131,74 @@ impl Preload {
         files.young.remove(&node).or_else(|| files.old.remove(&node))
     }
 
-    /// Whether [`run_ahead`] is taking a processor now.
+    /// Whether [`Preload::run_ahead`] is taking a processor now.
     pub(crate) fn is_running_ahead(&self) -> bool {
         self.is_running_ahead.load(Ordering::Relaxed)
     }
 
-    /// Makes [`run_ahead`] return.
+    /// Makes [`Preload::run_ahead`] return.
     pub(crate) fn stop(&self) {
         self.files.lock().is_stopped = true;
         self.wanted.notify_all();
     }
-}
 
-/// Call it before a file is opened for cached reads. `scratch` is left empty.
-pub(crate) fn before_reading(shared: &Shared, node: NodeId, scratch: &mut Reply) {
-    let mut files = shared.preload.files.lock();
-    let Some(file) = shared.preload.take(&mut files, node) else { return };
-    files.follow(&file);
-    if !files.wanted.is_empty() {
-        shared.preload.wanted.notify_one();
+    /// Call it before a file is opened for cached reads. `scratch` is left empty.
+    pub(crate) fn before_reading(&self, node: NodeId, scratch: &mut Reply) {
+        let mut files = self.files.lock();
+        let Some(file) = self.take(&mut files, node) else { return };
+        files.follow(&file);
+        if !files.wanted.is_empty() {
+            self.wanted.notify_one();
+        }
+        if file.progress != Progress::Stored
+            && (files.streak > CONVINCING_STREAK || file.size_bytes <= UNASKED_BYTES_MAX)
+        {
+            self.store(files, node, file.size_bytes, scratch);
+        }
     }
-    if file.progress != Progress::Stored && (files.streak > CONVINCING_STREAK || file.size_bytes <= UNASKED_BYTES_MAX) {
-        store(shared, files, node, file.size_bytes, scratch);
-    }
-}
 
-/// Stores the files that are expected to be read, until [`Preload::stop`].
-pub(crate) fn run_ahead(shared: &Shared) {
-    let (preload, mut scratch) = (&shared.preload, Reply::with_capacity(MESSAGE_BYTES_MAX));
-    loop {
-        let mut files = preload.files.lock();
-        preload.wanted.wait_while(&mut files, |files| {
-            preload.is_running_ahead.store(!files.wanted.is_empty(), Ordering::Relaxed);
-            files.wanted.is_empty() && !files.is_stopped
+    /// Stores the files that are expected to be read, until [`Preload::stop`].
+    pub(crate) fn run_ahead(&self) {
+        let mut scratch = Reply::with_capacity(MESSAGE_BYTES_MAX);
+        loop {
+            let mut files = self.files.lock();
+            self.wanted.wait_while(&mut files, |files| {
+                self.is_running_ahead.store(!files.wanted.is_empty(), Ordering::Relaxed);
+                files.wanted.is_empty() && !files.is_stopped
+            });
+            let Some(node) = files.wanted.pop_front().filter(|_| !files.is_stopped) else { return };
+            if let Some(file) = files.get(node).filter(|file| file.progress == Progress::Wanted) {
+                file.progress = Progress::Stored;
+                let size_bytes = file.size_bytes;
+                // A panic has been reported, and a read of the file will meet it again.
+                let _ = panic::catch_unwind(AssertUnwindSafe(|| self.store(files, node, size_bytes, &mut scratch)));
+            }
+        }
+    }
+
+    fn store(&self, mut files: MutexGuard<Files>, node: NodeId, size_bytes: u64, scratch: &mut Reply) {
+        /// Lets those who wait for the file go on, also after a panic.
+        struct Storing<'a>(&'a Preload, NodeId, &'a mut Reply);
+
+        impl Drop for Storing<'_> {
+            fn drop(&mut self) {
+                self.2.clear();
+                // A node that was forgotten and listed again meanwhile can be there twice.
+                let being_stored = &mut self.0.files.lock().being_stored;
+                being_stored.iter().position(|node| *node == self.1).map(|at| being_stored.swap_remove(at));
+                self.0.stored.notify_all();
+            }
+        }
+
+        if size_bytes == 0 {
+            return;
+        }
+        files.being_stored.push(node);
+        drop(files);
+        let storing = Storing(self, node, scratch);
+        // Whoever reads the file will meet any failure again, and be told of it.
+        let _ = self.channel.store_pages(node, size_bytes as usize, storing.2, |bytes| {
+            self.volume.read(node, 0, bytes).is_ok_and(|read_bytes| read_bytes == bytes.len())
         });
-        let Some(node) = files.wanted.pop_front().filter(|_| !files.is_stopped) else { return };
-        if let Some(file) = files.get(node).filter(|file| file.progress == Progress::Wanted) {
-            file.progress = Progress::Stored;
-            let size_bytes = file.size_bytes;
-            // A panic has been reported, and a read of the file will meet it again.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| store(shared, files, node, size_bytes, &mut scratch)));
-        }
     }
-}
-
-fn store(shared: &Shared, mut files: MutexGuard<Files>, node: NodeId, size_bytes: u64, scratch: &mut Reply) {
-    /// Lets those who wait for the file go on, also after a panic.
-    struct Storing<'a>(&'a Preload, NodeId, &'a mut Reply);
-
-    impl Drop for Storing<'_> {
-        fn drop(&mut self) {
-            self.2.clear();
-            // A node that was forgotten and listed again meanwhile can be there twice.
-            let being_stored = &mut self.0.files.lock().being_stored;
-            being_stored.iter().position(|node| *node == self.1).map(|at| being_stored.swap_remove(at));
-            self.0.stored.notify_all();
-        }
-    }
-
-    if size_bytes == 0 {
-        return;
-    }
-    files.being_stored.push(node);
-    drop(files);
-    let storing = Storing(&shared.preload, node, scratch);
-    // Whoever reads the file will meet any failure again, and be told of it.
-    let _ = shared.channel.store_pages(node, size_bytes as usize, storing.2, |bytes| {
-        shared.volume.read(node, 0, bytes).is_ok_and(|read_bytes| read_bytes == bytes.len())
-    });
 }

@@ -6,10 +6,11 @@
 
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pandofs_volume::NodeId;
 use parking_lot::Mutex;
+
+use crate::traffic::{Counted, Counter};
 
 /// Far more than can be served between a change and its invalidation.
 const REMEMBERED_MAX: usize = 16_384;
@@ -18,14 +19,14 @@ type Entry = (NodeId, OsString);
 
 #[derive(Default)]
 pub(crate) struct Renames {
-    pub(crate) running_commands: AtomicUsize,
+    running_commands: Counter,
     /// From and to, oldest first.
     recent: Mutex<VecDeque<(Entry, Entry)>>,
 }
 
 impl Renames {
     pub(crate) fn note(&self, from: (NodeId, &OsStr), to: (NodeId, &OsStr)) {
-        if self.running_commands.load(Ordering::SeqCst) > 0 {
+        if self.running_commands.count() > 0 {
             let mut recent = self.recent.lock();
             if recent.len() == REMEMBERED_MAX {
                 recent.pop_front();
@@ -34,12 +35,13 @@ impl Renames {
         }
     }
 
-    /// Call it before a command counts as running.
-    pub(crate) fn forget_unless_needed(&self) {
+    /// Renames are noted for as long as the result is kept.
+    pub(crate) fn begin_command(&self) -> Counted<'_> {
         let mut recent = self.recent.lock();
-        if self.running_commands.load(Ordering::SeqCst) == 0 {
+        if self.running_commands.count() == 0 {
             recent.clear();
         }
+        self.running_commands.enter()
     }
 
     /// Where the kernel's entry may have gone. Each rename is reported once, so following them ends.
@@ -62,7 +64,7 @@ mod tests {
         let renames = Renames::default();
         let named = |name| (NodeId::ROOT, OsStr::new(name));
         renames.note(named("a"), named("early"));
-        renames.running_commands.store(1, Ordering::SeqCst);
+        let _running = renames.begin_command();
         renames.note(named("a"), named("b"));
         assert_eq!(renames.take_destinations(&(NodeId::ROOT, "a".into())), [(NodeId::ROOT, "b".into())]);
         assert_eq!(renames.take_destinations(&(NodeId::ROOT, "a".into())), []);

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::thread;
 
-use pandofs_fuse::{Error, Mount, Options, Session, connect};
+use pandofs_fuse::{Error, Mount, Options, Server, Session, connect};
 use pandofs_volume::sim::SimDevice;
 use pandofs_volume::{Device, Volume};
 use parking_lot::{Condvar, Mutex};
@@ -85,7 +85,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    fn new(handler: impl Fn(Session) + Send + Sync + 'static) -> Option<Self> {
+    fn new(handler: impl Fn(Session, &Server) + Send + Sync + 'static) -> Option<Self> {
         if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
             // This goes past the test runner, which hides what passing tests print.
             io::stderr().write_all(format!("skipped: /dev/fuse: {error}\n").as_bytes()).unwrap();
@@ -114,7 +114,7 @@ fn cold_bytes() -> Vec<u8> {
 
 #[test]
 fn a_request_that_waits_for_the_device_holds_up_no_other() {
-    let Some(fixture) = Fixture::new(drop) else { return };
+    let Some(fixture) = Fixture::new(|_, _| {}) else { return };
     let (cold, mut warm) = (fixture.open_cold(), File::create(fixture.directory.path().join("warm")).unwrap());
     let read = || assert_eq!(io::copy(&mut &cold, &mut io::sink()).unwrap(), 8 << 20);
     let sync = || cold.sync_all().unwrap();
@@ -135,7 +135,7 @@ fn a_request_that_waits_for_the_device_holds_up_no_other() {
 
 #[test]
 fn a_panic_fails_one_request() {
-    let Some(fixture) = Fixture::new(drop) else { return };
+    let Some(fixture) = Fixture::new(|_, _| {}) else { return };
     // The kernel would retry a read of its own, so this one bypasses its cache.
     let mut cold = fixture.open_cold();
     rustix::fs::fcntl_setfl(&cold, rustix::fs::OFlags::DIRECT).unwrap();
@@ -146,10 +146,11 @@ fn a_panic_fails_one_request() {
 
 #[test]
 fn a_command_is_known_by_user_and_directory_and_hears_of_the_end() {
-    let handler = |mut session: Session| {
-        writeln!(session.stream, "{} {}", session.uid, session.directory.0).unwrap();
-        let heard_bytes = io::copy(&mut session.stream, &mut io::sink()).unwrap();
-        write!(session.stream, "{heard_bytes}").unwrap();
+    let handler = |session: Session, _: &Server| {
+        let mut stream = &*session.stream;
+        writeln!(stream, "{} {}", session.uid, session.directory.0).unwrap();
+        let heard_bytes = io::copy(&mut stream, &mut io::sink()).unwrap();
+        write!(stream, "{heard_bytes}").unwrap();
     };
     let Some(Fixture { mount, directory, .. }) = Fixture::new(handler) else { return };
     let inner = directory.path().join("inner");

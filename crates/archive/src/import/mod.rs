@@ -3,9 +3,8 @@
 mod source;
 
 use std::io::{Read, Write};
-use std::path::Path;
 
-use pandofs_volume::{Kind, Publish, Stage, Stale, Volume};
+use pandofs_volume::{Kind, NodeId, NodePath, Publish, Stage, Stale, Volume};
 use serde::{Deserialize, Serialize};
 pub use source::Source;
 
@@ -51,7 +50,7 @@ impl Import {
         input: impl Read,
         replies: impl Write,
         volume: &Volume,
-        destination: &Path,
+        destination: &NodePath,
     ) -> Result<(Summary, Stale)> {
         self.check_destination(volume, destination)?;
         let Some(chain) = &plan.layers else {
@@ -59,7 +58,8 @@ impl Import {
             return Ok((summary, self.publish(stage, destination)?));
         };
         // If the image is to be the volume's root, kept layers would show up inside it.
-        let mut layers = KeptLayers::new(volume, self.owner, !self.discard_layers && destination.file_name().is_some());
+        let is_root = destination.node == NodeId::ROOT && destination.below.file_name().is_none();
+        let mut layers = KeptLayers::new(volume, self.owner, !self.discard_layers && !is_root);
         let (stage, mut summary) = oci::receive(chain, input, replies, self.owner, &mut layers)?;
         // The tree goes first: layers are only a saving for later, and without the tree they would be lost space.
         let mut stale = self.publish(stage, destination)?;
@@ -81,20 +81,21 @@ impl Import {
         Ok((stage, summary))
     }
 
-    fn publish(&self, stage: Stage, destination: &Path) -> Result<Stale> {
+    fn publish(&self, stage: Stage, destination: &NodePath) -> Result<Stale> {
         let publish = Publish::new().replace(self.replace).read_only(self.read_only);
-        Ok(stage.publish_if_vacant(&pandofs_volume::NodePath::from_root(destination), publish)?)
+        Ok(stage.publish_if_vacant(destination, publish)?)
     }
 
     /// Refuses what publishing would, before any work is done.
-    fn check_destination(&self, volume: &Volume, destination: &Path) -> Result<()> {
+    fn check_destination(&self, volume: &Volume, destination: &NodePath) -> Result<()> {
         use pandofs_volume::Error::{Exists, NotFound, Snapshot};
-        if let Some(parent) = destination.parent()
-            && volume.metadata(parent)?.read_only
+        let (view, paths) = volume.view_at(std::slice::from_ref(destination))?;
+        if let Some(parent) = paths[0].parent()
+            && view.tree(parent)?.root().attributes.read_only
         {
             return Err(Error::from(Snapshot));
         }
-        let tree = match volume.view().tree(destination) {
+        let tree = match view.tree(&paths[0]) {
             Err(NotFound) => return Ok(()),
             tree => tree?,
         };

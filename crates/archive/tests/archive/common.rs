@@ -33,7 +33,13 @@ pub(crate) fn import_with(settings: Import, source: Source, volume: &Volume, tre
     let (plan, is_whole) = (source.plan(), AtomicBool::new(false));
     std::thread::scope(|scope| {
         let receiver = scope.spawn(|| {
-            let received = settings.receive(&plan, Input(&far, &is_whole), &far, volume, Path::new(tree));
+            let received = settings.receive(
+                &plan,
+                Input(&far, &is_whole),
+                &far,
+                volume,
+                &pandofs_volume::NodePath::from_root(tree),
+            );
             far.shutdown(Shutdown::Both).unwrap();
             received
         });

@@ -11,6 +11,7 @@ use std::thread::{self, Scope};
 use pandofs_volume::Volume;
 use rustix::net::sockopt;
 
+use super::context::Site;
 use super::data::{Completeness, Incoming, Outgoing};
 use super::operation::{self, Operation};
 use super::wire;
@@ -123,7 +124,9 @@ impl Connection {
             }
             Route::Image(volume) => {
                 let (ours, theirs) = UnixStream::pair()?;
-                scope.spawn(move || operation::serve(wire::receive_request(theirs)?, volume, None));
+                scope.spawn(move || {
+                    operation::serve(wire::receive_request(theirs.into())?, Site { volume, server: None })
+                });
                 Ok(ours)
             }
         }

@@ -8,9 +8,11 @@
 //! Both ends are this program, so none of this is an interface for others.
 
 mod connection;
+mod context;
 mod data;
 mod operation;
 pub(crate) mod wire;
 
 pub(crate) use connection::{Connection, Route};
-pub(crate) use operation::{Context, Operation, Registered, register, serve};
+pub(crate) use context::{Context, Site};
+pub(crate) use operation::{Operation, Registered, register, serve};

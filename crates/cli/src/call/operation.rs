@@ -4,21 +4,19 @@ use std::io::{self, BufReader, Read};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use pandofs_fuse::Server;
-use pandofs_volume::{NodeId, Stale, View, Volume};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::context::{Context, Site};
 use super::data::{Completeness, Incoming, Outgoing};
-use super::wire::{self, Reply, Request};
+use super::wire::{self, Reply, Request, Shared};
 use crate::commands::OPERATIONS;
-use crate::failure::{About, Failure, Result};
-use crate::place::Address;
+use crate::failure::{Failure, Result};
 use crate::progress::{Progress, TICK};
 
 /// Work on a volume. The value holds the arguments, and travels as JSON.
@@ -32,77 +30,49 @@ pub(crate) trait Operation: Serialize + DeserializeOwned {
     fn run(self, context: &mut Context) -> Result<Self::Report>;
 }
 
-/// All that an operation may touch.
-pub(crate) struct Context<'a> {
-    pub(crate) volume: &'a Volume,
-    /// Absent when the volume is not mounted.
-    pub(crate) server: Option<&'a Server>,
-    pub(crate) input: Incoming,
-    pub(crate) output: Outgoing,
-    pub(crate) progress: &'a Progress,
-}
-
-impl Context<'_> {
-    /// The path from the volume's root.
-    pub(crate) fn path(&self, address: &Address) -> Result<PathBuf> {
-        let directory = self.volume.path_of(NodeId(address.directory)).about(address)?;
-        Ok(if address.below.is_empty() { directory } else { directory.join(&address.below) })
-    }
-
-    /// Brings in what programs have written through `mmap` and the kernel still holds.
-    pub(crate) fn drain(&self) -> Result<()> {
-        Ok(self.server.map_or(Ok(()), Server::drain)?)
-    }
-
-    /// The volume as programs see it now.
-    pub(crate) fn view(&self) -> Result<View> {
-        self.drain()?;
-        Ok(self.volume.view())
-    }
-
-    /// Makes a change to whole trees visible through the mount, and durable.
-    pub(crate) fn commit(&self, stale: Stale) -> Result<()> {
-        let invalidated = self.server.map_or(Ok(()), |server| server.invalidate(&stale));
-        self.volume.sync()?;
-        Ok(invalidated?)
-    }
-}
-
 /// An entry of [`OPERATIONS`].
 pub(crate) struct Registered {
     name: &'static str,
-    serve: fn(Request, &Volume, Option<&Server>) -> io::Result<()>,
+    serve: fn(Request, Site) -> io::Result<()>,
 }
 
 pub(crate) const fn register<O: Operation>() -> Registered {
     Registered { name: O::NAME, serve: serve_as::<O> }
 }
 
-/// Runs the operation that `request` names and sends its outcome. An error means that the command has gone.
-pub(crate) fn serve(request: Request, volume: &Volume, server: Option<&Server>) -> io::Result<()> {
+/// Runs the operation that `request` names and sends its outcome. After an error, none may have been sent.
+pub(crate) fn serve(request: Request, site: Site) -> io::Result<()> {
     match OPERATIONS.iter().find(|operation| operation.name == request.name) {
-        Some(operation) => (operation.serve)(request, volume, server),
-        None => wire::send_reply(request.control.get_ref(), &Reply::<()>::Failed(wire::other_release())),
+        Some(operation) => (operation.serve)(request, site),
+        None => wire::send_reply(&request.control.get_ref().0, &Reply::<()>::Failed(wire::other_release())),
     }
 }
 
-fn serve_as<O: Operation>(request: Request, volume: &Volume, server: Option<&Server>) -> io::Result<()> {
+fn serve_as<O: Operation>(request: Request, site: Site) -> io::Result<()> {
     let Request { arguments, data, mut control, .. } = request;
-    let replies = Mutex::new(control.get_ref().try_clone()?);
+    let replies = Mutex::new(control.get_ref().0.clone());
     let data = Arc::new(data);
     let input_is_complete = Completeness::default();
     let progress = Progress::default();
     let input = Incoming::new(Arc::clone(&data), Arc::clone(&input_is_complete));
-    let mut context = Context { volume, server, input, output: Outgoing::new(Arc::clone(&data)), progress: &progress };
+    let has_gone = Arc::<AtomicBool>::default();
+    let volume = site.volume.cancellable(has_gone.clone());
+    let mut context = Context {
+        site: Site { volume: &volume, ..site },
+        input,
+        output: Outgoing::new(Arc::clone(&data)),
+        progress: &progress,
+    };
     thread::scope(|scope| {
         let watch = || {
             // However the watch ends, nobody is left at the other end, and the operation must not wait for them.
             let _ = watch_command(&mut control, &replies, &progress, &input_is_complete);
             let _ = input_is_complete.set(false);
+            has_gone.store(true, Ordering::Relaxed);
             data.shutdown(Shutdown::Both)
         };
         if !O::IS_BRIEF {
-            scope.spawn(watch);
+            thread::Builder::new().name("watch".into()).spawn_scoped(scope, watch)?;
         }
         let run = || serde_json::from_str::<O>(&arguments).map_err(|_| wire::other_release())?.run(&mut context);
         let outcome = panic::catch_unwind(AssertUnwindSafe(run))
@@ -115,12 +85,12 @@ fn serve_as<O: Operation>(request: Request, volume: &Volume, server: Option<&Ser
 
 /// Keeps the command told of progress, and notes the end of its input, until the control socket closes.
 fn watch_command(
-    control: &mut BufReader<UnixStream>,
-    replies: &Mutex<UnixStream>,
+    control: &mut BufReader<Shared>,
+    replies: &Mutex<Arc<UnixStream>>,
     progress: &Progress,
     input_is_complete: &Completeness,
 ) -> io::Result<()> {
-    control.get_ref().set_read_timeout(Some(TICK))?;
+    control.get_ref().0.set_read_timeout(Some(TICK))?;
     let mut reported = (0, 0);
     loop {
         match control.read_exact(&mut [0; wire::END_OF_INPUT.len()]) {

@@ -1,12 +1,14 @@
 //! The lines of the control socket.
 
-use std::io::{self, BufRead, IoSlice, IoSliceMut, Write};
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -53,20 +55,33 @@ pub(crate) struct Request {
     pub(super) arguments: String,
     pub(super) data: UnixStream,
     /// What follows the request on the control socket.
-    pub(crate) control: io::BufReader<UnixStream>,
+    pub(crate) control: io::BufReader<Shared>,
 }
 
-pub(crate) fn receive_request(control: UnixStream) -> io::Result<Request> {
+/// A socket with several users. Unlike a duplicate, it takes no descriptor, of which a server may have none left.
+pub(crate) struct Shared(pub(crate) Arc<UnixStream>);
+
+impl Read for Shared {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&*self.0).read(buffer)
+    }
+}
+
+pub(crate) fn receive_request(control: Arc<UnixStream>) -> io::Result<Request> {
     let mut version = [0];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(&control, &mut [IoSliceMut::new(&mut version)], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
+    let received =
+        rustix::net::recvmsg(&control, &mut [IoSliceMut::new(&mut version)], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
+    if received.flags.contains(ReturnFlags::CTRUNC) {
+        return Err(rustix::io::Errno::MFILE.into());
+    }
     let data = ancillary.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
     let data = data.filter(|_| version == [VERSION]).ok_or(io::ErrorKind::InvalidData)?.into();
-    let mut control = io::BufReader::new(control);
+    let mut control = io::BufReader::new(Shared(control));
     Ok(Request { name: read_line(&mut control)?, arguments: read_line(&mut control)?, data, control })
 }
 
@@ -80,7 +95,7 @@ pub(crate) fn send_reply<T: Serialize>(mut control: &UnixStream, reply: &Reply<T
 pub(crate) fn receive_outcome<T: DeserializeOwned>(control: &mut impl BufRead, progress: &Progress) -> Result<T> {
     loop {
         let line = read_line(control).map_err(|_| {
-            Failure::new("the server stopped before it answered").advice("see the system log, and mount it again")
+            Failure::new("the server did not answer").advice("see the system log, and mount it again if it has stopped")
         })?;
         match serde_json::from_str(&line).map_err(|_| other_release())? {
             Reply::Progress { done, total } => {

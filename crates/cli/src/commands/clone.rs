@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let source = Place::original(&arguments.source)?;
-    let destination = Place::entry(&arguments.destination)?;
+    let destination = Place::target(&arguments.destination)?;
     source.require_same_volume(&destination).map_err(|failure| match (source.image(), destination.image()) {
         (None, Some(_)) => failure.advice("give a path inside one or IMAGE:/path, or copy it in with `pandofs import`"),
         (Some(_), None) => failure.advice("give a path inside one or IMAGE:/path, or copy out with `pandofs export`"),
@@ -67,16 +67,24 @@ impl Operation for CloneTree {
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
-        let source = context.path(&self.source)?;
-        context.volume.metadata(&source).about(&self.source)?;
-        let locate = if self.read_only && self.replace { destination::of_snapshot } else { destination::path };
-        let destination = locate(context, &self.destination)?;
-        context.drain()?;
+        let (source, destination) = (self.source.path(), self.destination.path());
+        let source_node = context.node(&self.source)?;
+        let require = if self.read_only && self.replace {
+            destination::require_place_for_snapshot
+        } else {
+            destination::require_directory
+        };
+        require(context.site, &self.destination)?;
+        destination::require_no_mounts(context.site, self.replace.then_some(&self.destination).as_slice())?;
         let options = CloneOptions::new().read_only(self.read_only).replace(self.replace);
-        let is_directory = |path| context.volume.metadata(path).is_ok_and(|found| found.kind == Kind::Directory);
-        let cloned = context.volume.clone_tree(&source, &destination, options).map_err(|error| match error {
+        let frozen = context.freeze(source_node)?;
+        let cloned = context.volume.clone_tree_at(&source, &destination, options);
+        drop(frozen);
+        let is_directory = |path| context.volume.metadata_at(path).is_ok_and(|found| found.kind == Kind::Directory);
+        let cloned = cloned.map_err(|error| match error {
             // Someone who expects what `cp` does must not be led to replace the whole directory.
             Error::Exists if is_directory(&destination) => {
+                let source = context.observe_one(&self.source).map(|(_, path)| path).unwrap_or_default();
                 let name = shown(source.file_name().unwrap_or("copy".as_ref()));
                 let inside = Path::new(&self.destination.to_string()).join(name);
                 Failure::from(error).advice(format!(
@@ -85,7 +93,7 @@ impl Operation for CloneTree {
                 ))
             }
             Error::Exists => destination::taken(),
-            Error::NotDirectory if destination.parent().is_none() => destination::root("a file cannot replace"),
+            Error::NotDirectory if self.destination.is_root() => destination::root("a file cannot replace"),
             error => error.into(),
         });
         cloned.and_then(|stale| context.commit(stale)).about(&self.destination)

@@ -93,9 +93,9 @@ impl Operation for Compare {
     type Report = bool;
 
     fn run(self, context: &mut Context) -> Result<bool> {
-        let view = context.view()?;
-        let older = view.tree(context.path(&self.older)?).about(&self.older)?;
-        let newer = view.tree(context.path(&self.newer)?).about(&self.newer)?;
+        context.write_back(&[context.node(&self.older)?, context.node(&self.newer)?])?;
+        let (view, paths) = context.observe(&[&self.older, &self.newer])?;
+        let (older, newer) = (view.tree(&paths[0]).about(&self.older)?, view.tree(&paths[1]).about(&self.newer)?);
         let mut changes = older.diff(&newer)?;
         let mut output = BufWriter::with_capacity(64 << 10, &mut context.output);
         let mut differs = false;

@@ -83,13 +83,14 @@ impl Operation for Measure {
     type Report = (Vec<Usage>, Usage);
 
     fn run(self, context: &mut Context) -> Result<Self::Report> {
-        let view = context.view()?;
+        // A store through a mapping changes no length, so none is written back.
+        context.volume.seal()?;
+        let (view, paths) = context.observe(&Vec::from_iter(&self.trees))?;
         context.progress.set_total(self.trees.len() as u64);
         let mut measured = Vec::new();
-        for address in &self.trees {
-            let path = context.path(address)?;
+        for (path, address) in paths.into_iter().zip(&self.trees) {
             let usage = view.tree(&path).and_then(|tree| tree.usage()).about(address)?;
-            let exclusive_bytes = context.volume.exclusive_bytes(&[&path]).about(address)?;
+            let exclusive_bytes = view.exclusive_bytes(&[&path]).about(address)?;
             let (apparent_bytes, files, directories) = (usage.apparent_bytes, usage.files, usage.directories);
             measured.push((path, Usage { apparent_bytes, exclusive_bytes, files, directories }));
             context.progress.add(1);
@@ -99,7 +100,7 @@ impl Operation for Measure {
         let outermost = outermost(measured.clone());
         let exclusive_bytes = match &outermost[..] {
             [(_, only)] => only.exclusive_bytes,
-            _ => context.volume.exclusive_bytes(&outermost.iter().map(|(path, _)| path).collect::<Vec<_>>())?,
+            _ => view.exclusive_bytes(&outermost.iter().map(|(path, _)| path).collect::<Vec<_>>())?,
         };
         let mut total = Usage { exclusive_bytes, ..Usage::default() };
         for (_, usage) in outermost {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
 use crate::failure::Result;
-use crate::output::{SpelledPath, counted, print, print_json};
+use crate::output::{SpelledPath, counted, print, print_json, shown};
 use crate::place::Place;
 use crate::size::Size;
 
@@ -76,6 +76,8 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         ("State", Some(state)),
         ("Mount", mount),
         ("Identity", Some(volume.id.clone())),
+        ("UUID", Some(volume.uuid.clone())),
+        ("Label", volume.label.as_ref().map(shown)),
         ("Format version", Some(volume.format_version.to_string())),
         ("Compression", Some(volume.compression.clone())),
         ("Size", Some(Size(space.total_bytes).to_string())),
@@ -94,6 +96,9 @@ pub(super) struct Describe;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Description {
     id: String,
+    #[serde(default)]
+    uuid: String,
+    label: Option<String>,
     format_version: u32,
     compression: String,
     /// Why the volume turned read-only, if it did.
@@ -128,6 +133,8 @@ impl Operation for Describe {
         let (info, space) = (context.volume.info(), context.volume.space());
         let description = Description {
             id: format!("{:032x}", info.id),
+            uuid: super::label::uuid(info.id),
+            label: Some(info.label).filter(|label| !label.is_empty()),
             format_version: info.format_version,
             compression: info.compression.to_string(),
             space: Space {
@@ -143,7 +150,7 @@ impl Operation for Describe {
                 runs: info.runs,
                 max_layers: info.max_layers,
             },
-            failure: info.failure,
+            failure: info.failure.or_else(|| context.volume.migration_refusal().map(|refusal| refusal.to_string())),
         };
         Ok((description, std::process::id()))
     }

@@ -89,13 +89,12 @@ impl Operation for ListClones {
     type Report = Vec<Found>;
 
     fn run(self, context: &mut Context) -> Result<Vec<Found>> {
-        let view = context.volume.view();
         let clones = match &self.below {
             Some(below) => {
-                let path = context.path(below)?;
-                view.tree(&path).and_then(|_| view.clones(&path)).about(below)?
+                let (view, path) = context.observe_one(below)?;
+                view.clones(&path).about(below)?
             }
-            None => view.clones("/")?,
+            None => context.volume.view().clones("/")?,
         };
         let found = clones.into_iter().map(|clone| Found {
             path: clone.path.into(),

@@ -29,6 +29,9 @@ pub(crate) struct Arguments {
     /// How data is compressed unless a mount says otherwise: lz4, zstd or none
     #[arg(long, value_name = "METHOD", default_value = "lz4", value_parser = parse_compression)]
     compress: Compression,
+    /// A name by which fstab can find the volume
+    #[arg(short = 'L', long)]
+    label: Option<String>,
     /// Overwrite whatever IMAGE holds
     #[arg(short, long)]
     force: bool,
@@ -38,6 +41,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let options = Options::default().overwrite(arguments.force).compression(arguments.compress);
+    let options = Options::default()
+        .overwrite(arguments.force)
+        .compression(arguments.compress)
+        .label(arguments.label.as_deref().unwrap_or_default());
     image::create(&arguments.image, arguments.size, options)?.close().about(shown(&arguments.image))
 }

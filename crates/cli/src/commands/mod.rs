@@ -11,6 +11,7 @@ mod diff;
 mod du;
 mod grow;
 mod info;
+mod label;
 mod list;
 mod manual;
 pub(crate) mod mkfs;
@@ -39,6 +40,7 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<grow::Grow>(),
     register::<import::Import>(),
     register::<info::Describe>(),
+    register::<label::Label>(),
     register::<list::ListClones>(),
     register::<pull::PreparePull>(),
     register::<push::Survey>(),
@@ -83,6 +85,7 @@ pub(crate) enum CommandLine {
     Scrub(scrub::Arguments),
     Salvage(salvage::Arguments),
     Grow(grow::Arguments),
+    Label(label::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
     Send(send::Arguments),
@@ -128,6 +131,7 @@ impl CommandLine {
             Self::Scrub(arguments) => scrub::run(arguments),
             Self::Salvage(arguments) => salvage::run(arguments),
             Self::Grow(arguments) => grow::run(arguments),
+            Self::Label(arguments) => label::run(arguments),
             Self::Import(arguments) => import::run(arguments),
             Self::Export(arguments) => export::run(arguments),
             Self::Send(arguments) => send::run(arguments),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::failure::{Failure, Result};
 use crate::place::image_path;
-use crate::server::{MountOptions, Plan};
+use crate::server::{MountOptions, Plan, split_options};
 use crate::size::Size;
 
 const EXAMPLES: &str = "\
@@ -13,6 +13,9 @@ Mount options:
   allow_other             Let every user in, as far as permissions allow
   suid, dev               Honour setuid bits and device files (root only)
   noexec                  Refuse to run programs
+  nosymfollow             Refuse to follow symbolic links
+  inode32                 Keep inode numbers within 32 bits, for old programs in clones
+  context=LABEL           The SELinux label of every file; also fscontext, defcontext and rootcontext
   compress=lz4|zstd|none  How new data is compressed, in place of the choice made by mkfs
   discard                 Tell a block device of freed space
   cache=SIZE              The same as --cache
@@ -38,11 +41,11 @@ pub(crate) struct Arguments {
     /// Serve in this process, with messages on standard error
     #[arg(short, long)]
     foreground: bool,
-    /// The memory that the server may use for its cache [default: 256M]
+    /// The memory that the server may use for its cache [default: 256M, or an eighth of what it may use]
     #[arg(long, value_name = "SIZE")]
     cache: Option<Size>,
     /// Mount options, separated by commas
-    #[arg(short, long, value_delimiter = ',')]
+    #[arg(short, long)]
     options: Vec<String>,
     /// The file or block device that holds the volume
     #[arg(value_parser = image_path::argument())]
@@ -55,7 +58,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let Arguments { create, size, foreground, cache, image, directory, .. } = arguments;
     let mut options = MountOptions { cache, ..MountOptions::default() };
-    arguments.options.iter().try_for_each(|option| options.apply(option))?;
+    split_options(&arguments.options).try_for_each(|option| options.apply(option))?;
     // fusermount3 would leave them out and mount all the same.
     if (options.suid || options.dev) && !rustix::process::geteuid().is_root() {
         let option = if options.suid { "-o suid" } else { "-o dev" };

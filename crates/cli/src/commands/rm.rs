@@ -4,9 +4,10 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Access, Error, Stale, Volume};
+use pandofs_volume::{Access, Error, Flags, Stale, View};
 use serde::{Deserialize, Serialize};
 
+use super::destination;
 use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
@@ -40,7 +41,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let mut places = Vec::new();
     for path in &arguments.paths {
         refuse_dots(path)?;
-        match Place::entry(path) {
+        match Place::target(path) {
             Err(_) if arguments.force && is_missing(path) => {}
             place => places.push(place?),
         }
@@ -78,32 +79,40 @@ impl Operation for Remove {
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
+        let (view, paths) = context.observe(&Vec::from_iter(&self.trees))?;
         let mut trees = Vec::new();
-        for address in &self.trees {
-            let path = context.path(address)?;
-            match context.volume.metadata(&path) {
+        for (path, address) in paths.into_iter().zip(&self.trees) {
+            match view.tree(&path) {
                 Err(Error::NotFound | Error::NotDirectory) if self.skip_missing => {}
                 found => trees.push((found.and(Ok(path)).about(address)?, address)),
             }
         }
         let trees = outermost(trees);
-        trees.iter().try_for_each(|(path, address)| require_removable(context.volume, path).about(address))?;
+        trees.iter().try_for_each(|(path, address)| require_removable(&view, path).about(address))?;
+        // It would keep the space that is about to be freed.
+        drop(view);
+        let trees: Vec<_> = trees.into_iter().map(|(_, address)| address).collect();
+        destination::require_no_mounts(context.site, &trees)?;
 
         let mut stale = Stale::default();
-        let removed = trees.iter().try_for_each(|(path, address)| {
-            stale.add(context.volume.remove_tree(path).about(address)?);
+        let removed = trees.iter().try_for_each(|address| {
+            stale.add(context.volume.remove_tree_at(&address.path()).about(address)?);
             Ok(())
         });
         removed.and(context.commit(stale))
     }
 }
 
-fn require_removable(volume: &Volume, path: &Path) -> Result<()> {
+fn require_removable(view: &View, path: &Path) -> Result<()> {
     let Some(parent) = path.parent() else {
         return Err(Failure::new("is the root of the volume").advice("name the trees in it"));
     };
-    if volume.metadata(parent)?.read_only {
+    let (parent, tree) = (view.tree(parent)?.root().attributes, view.tree(path)?);
+    if parent.read_only {
         return Err(Failure::new("is part of a snapshot, which cannot change").advice("remove the whole snapshot"));
+    }
+    if [parent.flags, tree.root().attributes.flags] != [Flags::default(); 2] && tree.clone_info()?.is_none() {
+        return Err(Error::Immutable.into());
     }
     Ok(())
 }

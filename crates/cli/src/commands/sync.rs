@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::Access;
+use pandofs_volume::{Access, NodeId};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
@@ -18,7 +18,7 @@ Examples:
 
 /// Make everything in a volume durable
 ///
-/// The sync(1) program does not reach a FUSE server; this does. Without it, changes are durable within a second.
+/// On most kernels sync(1) does not reach a FUSE server; this does. Without it, changes are durable within a second.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
@@ -54,7 +54,9 @@ impl Operation for MakeDurable {
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
-        context.drain()?;
-        Ok(if self.reclaim { context.volume.reclaim() } else { context.volume.sync() }?)
+        // All else is made durable even if some stores were refused.
+        let written_back = context.write_back(&[NodeId::ROOT]);
+        if self.reclaim { context.volume.reclaim() } else { context.volume.sync() }?;
+        written_back
     }
 }

@@ -10,7 +10,7 @@ use pandofs_fuse::Error;
 
 use crate::call::wire;
 use crate::failure::{About, Failure, Result};
-use crate::mount_table::{self, MountEntry};
+use crate::mount_table;
 use crate::output::{note, shown};
 use crate::place::image_path;
 use crate::progress::Meter;
@@ -38,7 +38,7 @@ pub(crate) fn run(Arguments { directory }: Arguments) -> Result<()> {
     let Some(image) = image_path::whole(&directory) else { return unmount(&directory) };
     let not_mounted = || Failure::new("is not the image of any mount").advice(how_to_list_mounts());
     let mount = mount_table::of_image_name(image).ok_or_else(not_mounted);
-    unmount(&mount.and_then(MountEntry::into_way_in).about(shown(&directory))?)
+    unmount(&mount.and_then(mount_table::way_into).about(shown(&directory))?)
 }
 
 pub(crate) fn unmount(directory: &Path) -> Result<()> {
@@ -56,7 +56,7 @@ pub(crate) fn unmount(directory: &Path) -> Result<()> {
     detach(directory)?;
 
     control.set_read_timeout(Some(NOTICE_PATIENCE))?;
-    let other_place = match mount.and_then(|mount| mount.survivor()) {
+    let other_place = match mount.and_then(|mount| mount_table::survivor(&mount)) {
         Some(mount) => Some(format!("at {}", shown(mount.directory))),
         None => replies.fill_buf().is_err().then(|| "in another mount namespace".to_owned()),
     };

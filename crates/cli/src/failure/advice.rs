@@ -29,6 +29,8 @@ fn advice_for_volume(error: &VolumeError) -> Option<&'static str> {
         VolumeError::Exists => "choose another name, or remove it with `pandofs rm`",
         VolumeError::NameTooLong => "use at most 255 bytes for each name",
         VolumeError::Snapshot => "work in a writable copy made with `pandofs clone`",
+        VolumeError::Immutable => "lift its protection, or its directory's, with `chattr -i -a`",
+        VolumeError::NotMigrated(_) => "it can be read meanwhile; make room with `pandofs rm` or `pandofs grow`",
         VolumeError::NotAVolume => NOT_A_VOLUME,
         VolumeError::Unsupported(_) => UPGRADE,
         VolumeError::Corrupt(_) => DAMAGED,

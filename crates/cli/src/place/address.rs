@@ -4,17 +4,29 @@ use std::ffi::OsString;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
+use pandofs_volume::{NodeId, NodePath};
 use serde::{Deserialize, Serialize};
 
 /// A path as an operation receives it. It displays as the user typed it.
 ///
-/// It starts from a node, not from the mount point, so that it means the same through bind mounts and in a chroot.
+/// It starts from a node, not from the mount point, so that it means the same through bind mounts, in a chroot, and
+/// whatever is renamed above it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Address {
-    pub(crate) directory: u64,
+    pub(super) directory: u64,
     /// Empty for the directory itself.
-    pub(crate) below: OsString,
+    pub(super) below: OsString,
     pub(super) typed: String,
+}
+
+impl Address {
+    pub(crate) fn path(&self) -> NodePath {
+        NodePath::new(NodeId(self.directory), &self.below)
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.directory == NodeId::ROOT.0 && self.below.is_empty()
+    }
 }
 
 impl Display for Address {

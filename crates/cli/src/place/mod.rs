@@ -10,13 +10,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pandofs_volume::{Access, NodeId, Options};
-use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
+use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub(crate) use self::address::{Address, outermost};
 use crate::call::{Connection, Route};
 use crate::failure::{About, Failure, Result};
+use crate::memory::default_cache_bytes;
 use crate::output::shown;
 use crate::{image, mount_table};
 
@@ -32,7 +33,7 @@ enum Home {
     Mount {
         directory: PathBuf,
         device: u64,
-        _held: OwnedFd,
+        held: OwnedFd,
     },
     Image(PathBuf),
 }
@@ -41,6 +42,18 @@ impl Place {
     /// A name to make, replace or remove. It need not exist, and if it is a symlink it is not followed.
     pub(crate) fn entry(path: &Path) -> Result<Self> {
         Self::in_image(path).map_or_else(|| Self::in_mount(path, &path.components().collect::<PathBuf>()), Ok)
+    }
+
+    /// The same, refused if the mount that leads to it is read-only. The server may be writable all the same.
+    pub(crate) fn target(path: &Path) -> Result<Self> {
+        let place = Self::entry(path)?;
+        if let Home::Mount { held, .. } = &place.home
+            && rustix::fs::fstatvfs(held).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
+            && place.mount().is_some()
+        {
+            return Err(Failure::new("its mount is read-only").advice("mount it for writing").about(place));
+        }
+        Ok(place)
     }
 
     /// Something to read. Symlinks in a mount are followed.
@@ -67,20 +80,23 @@ impl Place {
     pub(crate) fn volume(path: &Path) -> Result<Self> {
         let Some(image) = image_path::whole(path) else { return Self::followed(path) };
         match image::mount_of(image) {
-            Some(mount) => Self::in_mount(path, &mount.into_way_in().about(shown(path))?),
+            Some(mount) => Self::in_mount(path, &mount_table::way_into(mount).about(shown(path))?),
             None => Ok(Self::image_root(image)),
         }
     }
 
     pub(crate) fn image_root(image: &Path) -> Self {
-        let address = Address { directory: NodeId::ROOT.0, below: OsString::new(), typed: shown(image) };
+        Self::in_image_at(image, "", shown(image))
+    }
+
+    /// A path from the root of an image, which messages call `name`.
+    pub(crate) fn in_image_at(image: &Path, path: impl Into<OsString>, name: impl Into<String>) -> Self {
+        let address = Address { directory: NodeId::ROOT.0, below: path.into(), typed: name.into() };
         Self { address, home: Home::Image(image.to_owned()) }
     }
 
     fn in_image(typed: &Path) -> Option<Self> {
-        let (image, below) = image_path::parse(typed)?;
-        let address = Address { directory: NodeId::ROOT.0, below: below.into(), typed: shown(typed) };
-        Some(Self { address, home: Home::Image(image.to_owned()) })
+        image_path::parse(typed).map(|(image, below)| Self::in_image_at(image, below, shown(typed)))
     }
 
     fn in_mount(typed: &Path, path: &Path) -> Result<Self> {
@@ -99,12 +115,12 @@ impl Place {
             }
             errno => unreachable_path(typed, errno.into()),
         })?;
-        let status = rustix::fs::statx(&held, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::INO)
-            .about(shown(typed))?;
-        let device = rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor);
+        let device = pandofs_fuse::device_at(&held, Path::new("")).about(shown(typed))?;
+        // Outside a mount, the address is never used.
+        let node = pandofs_fuse::node_of(&held).about(shown(typed))?.unwrap_or(NodeId::ROOT);
         Ok(Self {
-            address: Address { directory: status.stx_ino, below: below.to_owned(), typed: shown(typed) },
-            home: Home::Mount { directory: directory.to_owned(), device, _held: held },
+            address: Address { directory: node.0, below: below.to_owned(), typed: shown(typed) },
+            home: Home::Mount { directory: directory.to_owned(), device, held },
         })
     }
 
@@ -117,9 +133,9 @@ impl Place {
             Home::Mount { directory, .. } => Route::Mount(directory.clone()),
             Home::Image(image) => {
                 let options = match access {
-                    Access::Read => Options::default().read_only(true),
+                    Access::Read => Options::default().read_only(true).cache_bytes(default_cache_bytes()),
                     // A command reads back little of what it writes, so a larger cache would only fill up.
-                    _ => Options::default().cache_bytes(64 << 20),
+                    _ => Options::default().cache_bytes(default_cache_bytes().min(64 << 20)),
                 };
                 Route::Image(image::open(image, &options)?)
             }
@@ -177,7 +193,7 @@ impl Place {
     /// The image of this place's volume, if it is in a volume.
     pub(crate) fn image(&self) -> Option<PathBuf> {
         match &self.home {
-            Home::Mount { .. } => self.mount().map(|mount| mount.image),
+            Home::Mount { .. } => self.mount().map(|mount| mount.source),
             Home::Image(image) => Some(image.clone()),
         }
     }

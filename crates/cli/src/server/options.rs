@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::Compression;
 
 use crate::failure::{Failure, Result};
+use crate::memory;
 use crate::size::Size;
 
 /// These concern `mount` and systemd, or ask for what pandofs does anyway.
@@ -14,7 +15,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "auto",
     "noauto",
     "nofail",
-    "_netdev",
     "user",
     "users",
     "nouser",
@@ -41,10 +41,16 @@ pub(crate) struct MountOptions {
     pub(crate) suid: bool,
     pub(crate) dev: bool,
     pub(crate) noexec: bool,
+    pub(crate) nosymfollow: bool,
+    pub(crate) inode32: bool,
     pub(crate) discard: bool,
     pub(crate) compression: Option<Compression>,
     pub(crate) cache: Option<Size>,
     pub(crate) log: Option<PathBuf>,
+    /// Options for the kernel's security module, each with its label.
+    pub(crate) security_labels: Vec<(String, String)>,
+    /// The options that libmount records for a mount, since the kernel does not.
+    pub(crate) for_libmount: Vec<String>,
 }
 
 impl MountOptions {
@@ -58,6 +64,14 @@ impl MountOptions {
             ("suid" | "nosuid", None) => self.suid = option == "suid",
             ("dev" | "nodev", None) => self.dev = option == "dev",
             ("exec" | "noexec", None) => self.noexec = option == "noexec",
+            ("symfollow" | "nosymfollow", None) => self.nosymfollow = option == "nosymfollow",
+            ("inode32" | "inode64", None) => self.inode32 = option == "inode32",
+            (name @ ("context" | "fscontext" | "defcontext" | "rootcontext"), label) => {
+                let label = label
+                    .map(|label| label.trim_matches('"'))
+                    .filter(|label| !label.is_empty() && !label.contains('"'));
+                self.security_labels.push((name.into(), label.ok_or_else(|| wrong("no label is given"))?.into()));
+            }
             ("discard" | "nodiscard", None) => self.discard = option == "discard",
             ("compress", value) => self.compression = Some(parse_compression(value.unwrap_or("")).map_err(wrong)?),
             ("cache", value) => self.cache = Some(value.unwrap_or("").parse().map_err(|how: String| wrong(&how))?),
@@ -67,14 +81,17 @@ impl MountOptions {
             ("errors", _) => {
                 return Err(wrong("a failed write always makes the volume read-only").advice("leave the option out"));
             }
-            ("remount", None) => return Err(wrong("a mount cannot be changed").advice("unmount it and mount it again")),
+            ("remount", None) => {
+                return Err(wrong("this command makes new mounts").advice("run `mount -o remount` as root"));
+            }
             ("atime" | "strictatime", None) => {
                 return Err(wrong("reading never changes access times").advice("leave the option out"));
             }
             ("sync" | "dirsync", None) => {
                 return Err(wrong("changes are durable within a second, or on fsync").advice("leave the option out"));
             }
-            (name, _) if WITHOUT_EFFECT.contains(&name) || name == "comment" || name.starts_with("x-") => {}
+            (name, _) if name == "_netdev" || name.starts_with("x-") => self.for_libmount.push(option.into()),
+            (name, _) if WITHOUT_EFFECT.contains(&name) || name == "comment" || name.starts_with("X-") => {}
             _ => return Err(wrong("unknown mount option").advice("`pandofs mount --help` lists them")),
         }
         Ok(())
@@ -85,21 +102,33 @@ impl MountOptions {
         if let Some(compression) = self.compression {
             options = options.compression(compression);
         }
-        if let Some(Size(bytes)) = self.cache {
-            options = options.cache_bytes(bytes);
-        }
-        options
+        options.cache_bytes(self.cache.map_or_else(memory::default_cache_bytes, |Size(bytes)| bytes))
     }
 
-    pub(super) fn for_kernel(&self, image: &Path) -> pandofs_fuse::Options {
-        pandofs_fuse::Options::default()
+    pub(crate) fn for_kernel(&self, image: &Path) -> pandofs_fuse::Options {
+        let options = pandofs_fuse::Options::default()
             .read_only(self.read_only)
             .allow_other(self.allow_other)
             .suid(self.suid)
             .dev(self.dev)
             .exec(!self.noexec)
-            .source(image)
+            .follow_symlinks(!self.nosymfollow)
+            .inode32(self.inode32)
+            .limit_node_memory(memory::share_bytes() as usize)
+            .source(image);
+        self.security_labels.iter().fold(options, |options, (name, label)| options.security_label(name, label))
     }
+}
+
+/// The options in lists that are separated by commas. A comma in quotes, as in a security label, separates nothing.
+pub(crate) fn split_options(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| {
+        let mut is_quoted = false;
+        list.split(move |letter| {
+            is_quoted ^= letter == '"';
+            letter == ',' && !is_quoted
+        })
+    })
 }
 
 pub(crate) fn parse_compression(name: &str) -> std::result::Result<Compression, &'static str> {
@@ -125,6 +154,27 @@ mod tests {
             options.apply(option).unwrap();
         }
         let (compression, cache) = (Some(Compression::Zstd), Some(Size(1 << 30)));
-        assert_eq!(options, MountOptions { suid: true, noexec: true, compression, cache, ..Default::default() });
+        assert_eq!(
+            options,
+            MountOptions {
+                suid: true,
+                noexec: true,
+                compression,
+                cache,
+                for_libmount: vec!["x-systemd.after=a".into()],
+                ..Default::default()
+            }
+        );
+    }
+
+    #[test]
+    fn a_security_label_keeps_its_commas() {
+        let mut options = MountOptions::default();
+        split_options(&[r#"ro,context="u:r:t:s0:c1,c2",noexec"#.into()])
+            .for_each(|option| options.apply(option).unwrap());
+        assert_eq!(
+            (options.security_labels, options.noexec),
+            (vec![("context".into(), "u:r:t:s0:c1,c2".into())], true)
+        );
     }
 }

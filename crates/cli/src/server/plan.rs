@@ -6,7 +6,7 @@ use std::{fs, io};
 use super::process::{self, Side};
 use super::{MountOptions, Serving, log};
 use crate::failure::{About, Failure, Result};
-use crate::output::shown;
+use crate::output::{note, shown};
 use crate::size::Size;
 use crate::{image, mount_table};
 
@@ -41,6 +41,7 @@ impl Plan {
     /// The process must not have started a thread yet.
     fn start(&self, in_background: bool) -> Result<Serving> {
         process::hold_signals()?;
+        process::raise_file_limit()?;
         log::start(self.options.log.as_deref(), in_background)?;
         let mut made = Made::default();
         if self.create {
@@ -56,6 +57,9 @@ impl Plan {
         }
         let image = resolve(&self.image)?;
         let volume = image::open(&self.image, &self.options.for_volume())?;
+        if let Some(refusal) = volume.migration_refusal().filter(|_| !self.options.read_only) {
+            note(Failure::from(refusal).about(shown(&self.image)));
+        }
         let serving = Serving::start(volume, &image, &directory, &self.options)?;
         made.keep();
         Ok(serving)
@@ -68,7 +72,7 @@ fn require_mount_point(directory: &Path) -> Result<()> {
     }
     match mount_table::of_path(directory) {
         Some(mount) if mount.directory == directory && mount.root == Path::new("/") => {
-            Err(Failure::new(format!("is in use: {} is mounted there", shown(mount.image)))
+            Err(Failure::new(format!("is in use: {} is mounted there", shown(mount.source)))
                 .advice("choose another directory, or run `pandofs unmount` on this one"))
         }
         _ => Ok(()),

@@ -5,7 +5,7 @@ use std::io::{self, PipeWriter, Read, Write};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
 
 use crate::failure::{Failure, Result};
 
@@ -41,7 +41,8 @@ pub(super) fn fork() -> Result<Side> {
     }
     let ended = rustix::process::waitpid(Some(server), WaitOptions::empty())?;
     Err(match ended.and_then(|(_, status)| status.exit_status()) {
-        Some(1) => Failure::silent(),
+        // It has said why. A panic ends with 101.
+        Some(status @ 1..100) => Failure::silent().status(status as u8),
         _ => Failure::new("the server died while it was starting").advice("run it with --foreground to see why"),
     })
 }
@@ -56,6 +57,12 @@ impl Starter {
         rustix::stdio::dup2_stderr(&null)?;
         self.0.write_all(&[0])
     }
+}
+
+/// Each command takes a few descriptors, and the usual soft limit is meant for programs that use `select`.
+pub(super) fn raise_file_limit() -> io::Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
 
 /// Keeps the signals that end a mount for [`wait_for_signal`]. Threads that start later inherit this.

@@ -24,11 +24,48 @@ fn pull(store: &Store, image: &Image, name: &str) {
     store.reach(pandofs!("pull", store.url(name), image.tree(name.trim_start_matches("daily/")))).succeeds();
 }
 
+/// Returns its keys, a line each.
+fn put_sample(store: &Store, sample: &str) -> String {
+    let keys = shell(sample, "find pandofs -type f | LC_ALL=C sort");
+    keys.lines().for_each(|key| store.put(key, &fs::read(Path::new(sample).join(key)).unwrap()));
+    keys
+}
+
+/// The first release could not restore these increments, in which a directory of a whole volume was cloned.
+#[test]
+fn backups_of_a_volumes_root_in_format_1_are_restored() {
+    let Some(store) = Store::new() else { return };
+    put_sample(&store, &format!("{SAMPLE}-root"));
+    assert_eq!(store.bucket("verify", "").succeeds(), "monday: ok\ntuesday: ok\nwednesday: ok\n");
+    let image = Image::new();
+    pull(&store, &image, "wednesday");
+    let streams = concat!(env!("CARGO_MANIFEST_DIR"), "/../stream/tests/samples/format-1-root");
+    shell(streams, &format!("cat {{mon,tues,wednes}}day.stream | pandofs receive {:?}", image.tree("streamed")));
+    for tree in ["wednesday", "streamed"] {
+        let differences =
+            pandofs!("diff", image.tree(format!("{tree}/project")), image.tree(format!("{tree}/experiment"))).exits(1);
+        assert_eq!(String::from_utf8_lossy(&differences.stdout), "M notes\n");
+    }
+}
+
+#[test]
+fn verify_names_the_snapshots_that_a_damaged_object_spoils() {
+    let Some(store) = Store::new() else { return };
+    let keys = put_sample(&store, SAMPLE);
+    assert_eq!(store.bucket("verify", "").succeeds(), "daily/last: ok\nfirst: ok\n");
+    assert_mentions(&store.bucket("verify", "absent").fails(1), &["no snapshot"]);
+    for key in keys.lines().filter(|key| key.contains("/objects/")) {
+        let sound = store.get(key);
+        store.put(key, &sound[1..]);
+        assert_mentions(&store.bucket("verify", "").fails(1), &[key, "not restored"]);
+        store.put(key, &sound);
+    }
+}
+
 #[test]
 fn the_sample_of_format_1_is_pulled_in_full_and_can_be_built_on() {
     let Some(store) = Store::new() else { return };
-    let keys = shell(SAMPLE, "find pandofs -type f | LC_ALL=C sort");
-    keys.lines().for_each(|key| store.put(key, &fs::read(Path::new(SAMPLE).join(key)).unwrap()));
+    let keys = put_sample(&store, SAMPLE);
     store.bucket("sweep", "").succeeds();
     let mut kept = store.keys("");
     kept.sort();

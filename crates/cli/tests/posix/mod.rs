@@ -5,6 +5,8 @@ mod coherence;
 mod differential;
 mod directories;
 mod files;
+mod mappings;
+mod numbers;
 mod operations;
 mod permissions;
 mod serving;

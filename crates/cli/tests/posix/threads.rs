@@ -15,6 +15,9 @@ const RACE_ERRORS: [i32; 11] = {
     [ENOENT, EEXIST, ENOTDIR, EISDIR, ENOTEMPTY, EINVAL, EPERM, EBADF, ENODATA, ENXIO, EOPNOTSUPP]
 };
 
+/// And a command.
+const RACE_MESSAGES: [&str; 4] = ["no such file", "no directory", "not a directory", "too many levels"];
+
 #[test]
 fn many_threads_leave_a_sound_tree() {
     hammer(1, 2500);
@@ -32,26 +35,38 @@ fn hammer(seed: u64, steps: u64) {
     fs::create_dir(&tree).unwrap();
     let work = |thread: u64| {
         let (mut worker, mut random) = (Worker::new(&tree), Rng::with_seed(seed << 8 | thread));
+        let mut successes = 0;
         for step in 0..steps {
             let operation = Operation::random(&mut random);
             // A store would raise SIGBUS if another thread truncated the file.
-            if !matches!(operation, Operation::Store { .. })
-                && let Err(errno) = worker.apply(&operation, step)
-            {
-                assert!(RACE_ERRORS.contains(&errno), "{operation:?} gave errno {errno}");
+            if !matches!(operation, Operation::Store { .. }) {
+                match worker.apply(&operation, step) {
+                    Ok(_) => successes += 1,
+                    Err(errno) => assert!(RACE_ERRORS.contains(&errno), "{operation:?} gave errno {errno}"),
+                }
             }
         }
+        assert!(successes > steps / 10, "only {successes} of {steps} calls succeeded");
     };
     let run_commands = || {
-        let mut random = Rng::with_seed(seed);
-        while !done.load(Ordering::Relaxed) {
+        let (mut random, mut successes) = (Rng::with_seed(seed), [0; 2]);
+        for round in 0.. {
+            if done.load(Ordering::Relaxed) && !successes.contains(&0) {
+                break;
+            }
+            assert!(round < 1000 || !successes.contains(&0), "clone and rm succeeded {successes:?} times");
             // A snapshot holds one instant, so its link counts add up whatever was going on.
             pandofs!("clone", "--read-only", "--replace", tree, volume.path("snapshot")).succeeds();
             describe(&volume.path("snapshot"));
             let [source, destination, removed] = [(); 3].map(|()| tree.join(random_path(&mut random)));
-            for mut command in [pandofs!("clone", "--replace", source, destination), pandofs!("rm", removed)] {
+            let commands = [pandofs!("clone", "--replace", source, destination), pandofs!("rm", removed)];
+            for (mut command, successes) in commands.into_iter().zip(&mut successes) {
                 let output = command.output().unwrap();
-                assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+                let message = String::from_utf8_lossy(&output.stderr).to_lowercase();
+                let lost_a_race =
+                    output.status.code() == Some(1) && RACE_MESSAGES.iter().any(|cause| message.contains(cause));
+                assert!(output.status.success() || lost_a_race, "{output:?}");
+                *successes += u32::from(output.status.success());
             }
         }
     };

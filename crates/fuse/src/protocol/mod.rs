@@ -3,8 +3,8 @@
 mod reply;
 mod request;
 
-pub(crate) use reply::Reply;
-pub(crate) use request::{Fields, Request};
+pub(crate) use reply::{Reply, Status};
+pub(crate) use request::{Fields, Request, WRITE_BACK};
 
 /// The most data that one read or write carries.
 pub(crate) const TRANSFER_BYTES_MAX: usize = 1 << 20;

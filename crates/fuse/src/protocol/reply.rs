@@ -11,6 +11,12 @@ const ATTRIBUTES_BYTES: usize = 88;
 /// to it, so they need never expire.
 const VALID_SECONDS: u64 = 365 * 24 * 60 * 60;
 
+/// A node's attributes, and the inode number that programs are to see.
+pub(crate) struct Status {
+    pub(crate) attributes: Attributes,
+    pub(crate) number: u64,
+}
+
 /// A message to the kernel, built in a buffer that is used again and again. Writing past its end is a bug, and panics.
 pub(crate) struct Reply {
     buffer: Box<[u8]>,
@@ -88,8 +94,8 @@ impl Reply {
     }
 
     /// `fuse_entry_out`. The kernel takes over one use of the node.
-    pub(crate) fn entry(&mut self, attributes: &Attributes) -> &mut Self {
-        self.entry_header(attributes.node().0).bare_attributes(attributes)
+    pub(crate) fn entry(&mut self, status: &Status) -> &mut Self {
+        self.entry_header(status.attributes.node().0).bare_attributes(status)
     }
 
     /// `fuse_entry_out` for a name that does not exist. Unlike `ENOENT`, the kernel may cache it.
@@ -103,13 +109,13 @@ impl Reply {
     }
 
     /// `fuse_attr_out`.
-    pub(crate) fn attributes(&mut self, attributes: &Attributes) -> &mut Self {
-        self.u64(VALID_SECONDS).zeros(8).bare_attributes(attributes)
+    pub(crate) fn attributes(&mut self, status: &Status) -> &mut Self {
+        self.u64(VALID_SECONDS).zeros(8).bare_attributes(status)
     }
 
-    fn bare_attributes(&mut self, attributes: &Attributes) -> &mut Self {
+    fn bare_attributes(&mut self, Status { attributes, number }: &Status) -> &mut Self {
         let Attributes { accessed, modified, changed, .. } = attributes;
-        self.u64(attributes.inode).u64(attributes.size_bytes).u64(sectors(attributes));
+        self.u64(*number).u64(attributes.size_bytes).u64(sectors(attributes));
         self.u64(accessed.seconds as u64).u64(modified.seconds as u64).u64(changed.seconds as u64);
         self.u32(accessed.nanoseconds).u32(modified.nanoseconds).u32(changed.nanoseconds);
         self.u32(mode(attributes)).u32(attributes.links).u32(attributes.uid).u32(attributes.gid);
@@ -117,11 +123,11 @@ impl Reply {
     }
 
     /// `fuse_statx_out`, which adds the time of birth.
-    pub(crate) fn statx(&mut self, attributes: &Attributes) -> &mut Self {
+    pub(crate) fn statx(&mut self, Status { attributes, number }: &Status) -> &mut Self {
         self.u64(VALID_SECONDS).zeros(24);
         self.u32(libc::STATX_BASIC_STATS | libc::STATX_BTIME).u32(BLOCK_BYTES as u32).u64(0);
         self.u32(attributes.links).u32(attributes.uid).u32(attributes.gid).u16(mode(attributes) as u16).u16(0);
-        self.u64(attributes.inode).u64(attributes.size_bytes).u64(sectors(attributes)).u64(0);
+        self.u64(*number).u64(attributes.size_bytes).u64(sectors(attributes)).u64(0);
         for time in [attributes.accessed, attributes.created, attributes.changed, attributes.modified] {
             self.u64(time.seconds as u64).u32(time.nanoseconds).u32(0);
         }

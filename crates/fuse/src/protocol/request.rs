@@ -7,6 +7,9 @@ use pandofs_volume::{Caller, NodeId};
 
 use super::{Errno, Opcode, Outcome};
 
+/// The flag of a write whose pages were dirtied through a mapping.
+pub(crate) const WRITE_BACK: u32 = 1 << 0;
+
 /// A request's header, and the fields that follow it.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -29,6 +32,13 @@ impl<'a> Request<'a> {
         let pid = fields.u32()?;
         fields.skip(4)?;
         Ok(Self { opcode, unique, node, uid, gid, pid, fields })
+    }
+
+    /// Whether the kernel sent it on its own, with no caller that waits for the answer.
+    pub(crate) fn is_unawaited(mut self) -> bool {
+        let is_write_back = |fields: &mut Fields| Ok(fields.skip(20)?.u32()? & WRITE_BACK != 0);
+        !self.opcode.expects_reply()
+            || (self.opcode == Opcode::Write && is_write_back(&mut self.fields) == Outcome::Ok(true))
     }
 
     pub(crate) fn caller(&self, umask: u32) -> Caller {

@@ -1,11 +1,11 @@
 //! Requests for a node's attributes.
 
-use pandofs_volume::{Kind, SetAttributes, Timestamp, Volume};
+use pandofs_volume::{Kind, SetAttributes, Timestamp};
 
+use super::caller::{self, privileges};
+use super::context::Context;
 use super::names::permissions;
-use super::privileges;
 use crate::protocol::{Fields, Opcode, Outcome, Reply, Request};
-use crate::server::Shared;
 
 const MODE: u32 = 1 << 0;
 const UID: u32 = 1 << 1;
@@ -17,32 +17,32 @@ const ACCESSED_NOW: u32 = 1 << 7;
 const MODIFIED_NOW: u32 = 1 << 8;
 const DROP_PRIVILEGES: u32 = 1 << 11;
 
-pub(super) fn get(volume: &Volume, request: Request, reply: &mut Reply) -> Outcome {
-    let attributes = volume.attributes(request.node)?;
+pub(super) fn get(context: &Context, request: Request, reply: &mut Reply) -> Outcome {
+    let status = context.numbers.status(context.volume.attributes(request.node)?);
     match request.opcode {
-        Opcode::Statx => reply.statx(&attributes),
-        _ => reply.attributes(&attributes),
+        Opcode::Statx => reply.statx(&status),
+        _ => reply.attributes(&status),
     };
     Ok(())
 }
 
-pub(super) fn set(shared: &Shared, mut request: Request, reply: &mut Reply) -> Outcome {
-    let (volume, given) = (&shared.volume, request.fields.u32()?);
+pub(super) fn set(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
+    let (volume, given) = (&context.volume, request.fields.u32()?);
     if given & SIZE != 0 {
-        shared.preload.give_up(request.node);
+        context.preload.give_up(request.node);
     }
     let mut changes = decode(given, request.fields)?;
     if given & (MODE | UID | GID | SIZE | ACCESSED | MODIFIED) == 0 {
         // This is `chown(-1, -1)`, or comes before a write that drops privileges itself. The kernel has checked no
         // permission for it, so a stranger's must change nothing.
         let attributes = volume.attributes(request.node)?;
-        if request.uid != 0 && request.uid != attributes.uid {
-            reply.attributes(&attributes);
+        if caller::user(&request).is_none_or(|user| user != 0 && user != attributes.uid) {
+            reply.attributes(&context.numbers.status(attributes));
             return Ok(());
         }
         changes.privileges = privileges(attributes.kind != Kind::Directory);
     }
-    reply.attributes(&volume.set_attributes(request.node, &changes)?);
+    reply.attributes(&context.numbers.status(volume.set_attributes(request.node, &changes)?));
     Ok(())
 }
 

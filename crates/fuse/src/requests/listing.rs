@@ -2,43 +2,46 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Attributes, Kind, Take};
+use pandofs_volume::{Kind, Take};
 
-use crate::protocol::{Opcode, Outcome, Reply, Request, TRANSFER_BYTES_MAX};
-use crate::server::Shared;
+use super::context::Context;
+use crate::protocol::{Opcode, Outcome, Reply, Request, Status, TRANSFER_BYTES_MAX};
 
 /// The fields of `fuse_dirent` before the name.
 const RECORD_HEADER_BYTES: usize = 24;
 
 pub(super) fn list(
-    shared: &Shared,
+    context: &Context,
     Request { opcode, node, pid, mut fields, .. }: Request,
     reply: &mut Reply,
 ) -> Outcome {
-    let volume = &shared.volume;
+    let volume = &context.volume;
     let (offset, room_bytes) = (fields.skip(8)?.u64()?, (fields.u32()? as usize).min(TRANSFER_BYTES_MAX));
     let mut page = Page { reply, room_bytes, with_attributes: opcode == Opcode::ListWithAttributes };
     if offset < 1 {
-        page.add(b".", 1, (node.0, Kind::Directory), None);
+        if context.listings.is_open_once(node) {
+            volume.end_listings(node)?;
+        }
+        page.add(b".", 1, (context.numbers.of(node), Kind::Directory), None);
     }
     if offset < 2 {
-        page.add(b"..", 2, (volume.parent(node)?.0, Kind::Directory), None);
+        page.add(b"..", 2, (context.numbers.of(volume.parent(node)?), Kind::Directory), None);
     }
-    let (mut offer, mut withheld) = (shared.interest.offer(pid, offset < 2), 0);
+    let (mut offer, mut withheld) = (context.interest.offer(pid, node, offset < 2), 0);
     let outcome = volume.list(node, offset, |listed| {
-        let Attributes { inode, kind, .. } = listed.attributes;
+        let (status, kind) = (context.numbers.status(listed.attributes), listed.attributes.kind);
         let is_withheld = listed.is_new && offer.withholds(kind);
         withheld += usize::from(is_withheld);
-        let attributes = Some(&listed.attributes).filter(|_| !is_withheld);
-        let take = page.add(listed.name.as_bytes(), listed.offset, (inode, kind), attributes);
-        if take != Take::Stop && shared.kernel.zeroes_stored_pages {
-            shared.preload.note_listed(node, Some(&listed).filter(|_| take == Take::Node));
+        let attributes = Some(&status).filter(|_| !is_withheld);
+        let take = page.add(listed.name.as_bytes(), listed.offset, (status.number, kind), attributes);
+        if take != Take::Stop && context.kernel.zeroes_stored_pages {
+            context.preload.note_listed(node, Some(&listed).filter(|_| take == Take::Node));
         }
         take
     });
     if withheld > 1 {
         // Whoever lists it next may want more than names.
-        shared.listings.forget(node);
+        context.listings.forget(node);
     }
     // The uses counted so far must reach the kernel. It then asks for the rest, and meets the failure.
     if page.reply.body_bytes() > 0 { Ok(()) } else { Ok(outcome?) }
@@ -52,7 +55,7 @@ struct Page<'a> {
 
 impl Page<'_> {
     /// Adds an entry if it fits.
-    fn add(&mut self, name: &[u8], offset: u64, (inode, kind): (u64, Kind), attributes: Option<&Attributes>) -> Take {
+    fn add(&mut self, name: &[u8], offset: u64, (inode, kind): (u64, Kind), attributes: Option<&Status>) -> Take {
         let padded_bytes = name.len().next_multiple_of(8);
         let entry_bytes = if self.with_attributes { Reply::ENTRY_BYTES } else { 0 };
         if self.reply.body_bytes() + entry_bytes + RECORD_HEADER_BYTES + padded_bytes > self.room_bytes {

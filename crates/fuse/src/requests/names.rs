@@ -4,14 +4,14 @@ use std::os::unix::ffi::OsStrExt;
 
 use pandofs_volume::{Error, Kind, New, Rename, Volume};
 
+use super::context::Context;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
-use crate::server::Shared;
 
-pub(super) fn lookup(shared: &Shared, mut request: Request, reply: &mut Reply) -> Outcome {
-    match shared.volume.lookup(request.node, request.fields.name()?) {
+pub(super) fn lookup(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
+    match context.volume.lookup(request.node, request.fields.name()?) {
         Ok(attributes) => {
-            shared.interest.note_lookup(attributes.kind);
-            reply.entry(&attributes)
+            context.interest.note_lookup(request.node, attributes.kind);
+            reply.entry(&context.numbers.status(attributes))
         }
         Err(Error::NotFound) => reply.absent_entry(),
         Err(error) => return Err(error.into()),
@@ -19,7 +19,7 @@ pub(super) fn lookup(shared: &Shared, mut request: Request, reply: &mut Reply) -
     Ok(())
 }
 
-pub(super) fn make_node(volume: &Volume, request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn make_node(Context { volume, numbers, .. }: &Context, request: Request, reply: &mut Reply) -> Outcome {
     let mut fields = request.fields;
     let (mode, device, umask) = (fields.u32()?, fields.u32()?, fields.u32()?);
     let name = fields.skip(4)?.name()?;
@@ -31,20 +31,30 @@ pub(super) fn make_node(volume: &Volume, request: Request, reply: &mut Reply) ->
         Some(Kind::BlockDevice) => New::BlockDevice(device.into()),
         _ => return Err(Errno(libc::EINVAL)),
     };
-    reply.entry(&volume.make(request.node, name, new, permissions(mode), request.caller(umask))?);
+    reply.entry(&numbers.status(volume.make(request.node, name, new, permissions(mode), request.caller(umask))?));
     Ok(())
 }
 
-pub(super) fn make_directory(volume: &Volume, request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn make_directory(
+    Context { volume, numbers, .. }: &Context,
+    request: Request,
+    reply: &mut Reply,
+) -> Outcome {
     let mut fields = request.fields;
     let (mode, umask, name) = (fields.u32()?, fields.u32()?, fields.name()?);
-    reply.entry(&volume.make(request.node, name, New::Directory, permissions(mode), request.caller(umask))?);
+    reply.entry(&numbers.status(volume.make(
+        request.node,
+        name,
+        New::Directory,
+        permissions(mode),
+        request.caller(umask),
+    )?));
     Ok(())
 }
 
-pub(super) fn symlink(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn symlink(Context { volume, numbers, .. }: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
     let (name, target) = (request.fields.name()?, request.fields.name()?);
-    reply.entry(&volume.make(request.node, name, New::Symlink(target), 0o777, request.caller(0))?);
+    reply.entry(&numbers.status(volume.make(request.node, name, New::Symlink(target), 0o777, request.caller(0))?));
     Ok(())
 }
 
@@ -53,30 +63,34 @@ pub(super) fn read_link(volume: &Volume, request: Request, reply: &mut Reply) ->
     Ok(())
 }
 
-pub(super) fn link(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn link(Context { volume, numbers, .. }: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
     let (existing, name) = (request.fields.node()?, request.fields.name()?);
-    reply.entry(&volume.link(existing, request.node, name)?);
+    reply.entry(&numbers.status(volume.link(existing, request.node, name)?));
     Ok(())
 }
 
-pub(super) fn rename(shared: &Shared, Request { opcode, node, mut fields, .. }: Request) -> Outcome {
+pub(super) fn rename(context: &Context, request: Request) -> Outcome {
+    let Request { opcode, node, mut fields, .. } = request;
     let new_parent = fields.node()?;
     let mut flags = 0;
     if opcode == Opcode::RenameWithFlags {
         flags = fields.u32()?;
         fields.skip(4)?;
     }
-    let how = match flags {
+    let how = match flags & !libc::RENAME_WHITEOUT {
         0 => Rename::Replace,
         libc::RENAME_NOREPLACE => Rename::NoReplace,
         libc::RENAME_EXCHANGE => Rename::Exchange,
         _ => return Err(Errno(libc::EINVAL)),
     };
     let (name, new_name) = (fields.name()?, fields.name()?);
-    shared.volume.rename(node, name, new_parent, new_name, how)?;
-    shared.renames.note((node, name), (new_parent, new_name));
+    match flags & libc::RENAME_WHITEOUT {
+        0 => context.volume.rename(node, name, new_parent, new_name, how)?,
+        _ => context.volume.rename_with_whiteout((node, name), (new_parent, new_name), how, request.caller(0))?,
+    }
+    context.cache.renames.note((node, name), (new_parent, new_name));
     if flags == libc::RENAME_EXCHANGE {
-        shared.renames.note((new_parent, new_name), (node, name));
+        context.cache.renames.note((new_parent, new_name), (node, name));
     }
     Ok(())
 }

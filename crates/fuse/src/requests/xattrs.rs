@@ -1,12 +1,13 @@
 //! Requests for extended attributes, which include ACLs.
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use pandofs_volume::{SetXattr, Volume};
 
-use super::privileges;
+use super::caller::{self, privileges};
+use super::context::Context;
 use crate::protocol::{Errno, Outcome, Reply, Request};
-use crate::server::Shared;
 
 const DROP_SETGID: u32 = 1 << 0;
 
@@ -20,9 +21,12 @@ pub(super) fn get(volume: &Volume, mut request: Request, reply: &mut Reply) -> O
 }
 
 pub(super) fn list(volume: &Volume, mut request: Request, reply: &mut Reply) -> Outcome {
-    let names = volume.xattr_names(request.node)?;
-    let visible = names.iter().filter(|name| request.uid == 0 || !name.as_bytes().starts_with(b"trusted."));
-    let list: Vec<u8> = visible.flat_map(|name| name.as_bytes().iter().copied().chain([0])).collect();
+    let mut names = volume.xattr_names(request.node)?;
+    let is_trusted = |name: &OsString| name.as_bytes().starts_with(b"trusted.");
+    if names.iter().any(is_trusted) && !caller::is_root(&request) {
+        names.retain(|name| !is_trusted(name));
+    }
+    let list: Vec<u8> = names.iter().flat_map(|name| name.as_bytes().iter().copied().chain([0])).collect();
     size_or_value(&list, request.fields.u32()?, reply)
 }
 
@@ -36,10 +40,10 @@ fn size_or_value(value: &[u8], room_bytes: u32, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-pub(super) fn set(shared: &Shared, Request { node, mut fields, .. }: Request) -> Outcome {
+pub(super) fn set(context: &Context, Request { node, mut fields, .. }: Request) -> Outcome {
     let (length_bytes, flags) = (fields.u32()?, fields.u32()?);
     let mut more_flags = 0;
-    if shared.kernel.extended_setxattr {
+    if context.kernel.extended_setxattr {
         more_flags = fields.u32()?;
         fields.skip(4)?;
     }
@@ -54,5 +58,5 @@ pub(super) fn set(shared: &Shared, Request { node, mut fields, .. }: Request) ->
         libc::XATTR_REPLACE => SetXattr::Replace,
         _ => return Err(Errno(libc::EINVAL)),
     };
-    Ok(shared.volume.set_xattr(node, name, value, how, privileges(more_flags & DROP_SETGID != 0))?)
+    Ok(context.volume.set_xattr(node, name, value, how, privileges(more_flags & DROP_SETGID != 0))?)
 }

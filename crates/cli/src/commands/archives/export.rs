@@ -146,8 +146,9 @@ impl Operation for Export {
     type Report = Summary;
 
     fn run(self, context: &mut Context) -> Result<Summary> {
-        let path = context.path(&self.tree)?;
-        let tree = context.view()?.tree(&path).about(&self.tree)?;
+        context.write_back(&[context.node(&self.tree)?])?;
+        let (view, path) = context.observe_one(&self.tree)?;
+        let tree = view.tree(&path).about(&self.tree)?;
         let progress = context.progress;
         if self.wants_total {
             // If there is damage, the export itself will meet it and can say where.

@@ -55,7 +55,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         if arguments.source == Path::new("-") { "standard input".into() } else { shown(&arguments.source) };
     require_outside_images(&arguments.source)?;
     let source = open(&arguments.source, &source_name)?;
-    let tree = Place::entry(&arguments.tree)?;
+    let tree = Place::target(&arguments.tree)?;
     let mut settings = pandofs_archive::Import::default();
     settings.replace = arguments.replace;
     settings.read_only = arguments.read_only;
@@ -120,15 +120,16 @@ impl Operation for Import {
     type Report = Summary;
 
     fn run(self, context: &mut Context) -> Result<Summary> {
-        let path = destination::path(context, &self.tree)?;
-        let received =
-            self.settings.receive(&self.plan, &mut context.input, &mut context.output, context.volume, &path);
-        let (summary, stale) = received
-            .map_err(|error| match error {
+        let (site, tree) = (context.site, &self.tree);
+        destination::require_directory(site, tree)?;
+        let (summary, stale) = destination::fill(site, (tree, self.settings.replace), &mut context.input, |input| {
+            let received = self.settings.receive(&self.plan, input, &mut context.output, site.volume, &tree.path());
+            received.map_err(|error| match error {
                 Error::Volume { source: VolumeError::Exists, .. } => destination::taken(),
                 error => archive_failure(error, &self.source_name),
             })
-            .about(&self.tree)?;
+        })
+        .about(tree)?;
         context.commit(stale)?;
         Ok(summary)
     }

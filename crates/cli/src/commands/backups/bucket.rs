@@ -1,5 +1,6 @@
 //! `pandofs bucket`.
 
+use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use pandofs_bucket::{Bucket, Location, Stored};
@@ -14,10 +15,11 @@ use crate::size::Size;
 const EXAMPLES: &str = "\
 Examples:
   pandofs bucket list s3://backups
+  pandofs bucket verify s3://backups
   pandofs bucket rm s3://backups/monday s3://backups/tuesday
   pandofs bucket sweep s3://backups";
 
-/// List and remove the snapshots in an S3 bucket
+/// List, verify and remove the snapshots in an S3 bucket
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
@@ -39,6 +41,17 @@ enum Action {
         #[arg(value_name = "s3://BUCKET[/NAME]")]
         location: Location,
     },
+    /// Prove that the snapshots, or those whose names begin with NAME, can be restored
+    ///
+    /// Each is downloaded and restored into a temporary volume, which needs room for two of them.
+    Verify {
+        /// Where to put the temporary volume
+        #[arg(long, value_name = "DIR", default_value = "/var/tmp")]
+        scratch: PathBuf,
+        /// The bucket
+        #[arg(value_name = "s3://BUCKET[/NAME]")]
+        location: Location,
+    },
     /// Remove snapshots, and the objects that no other snapshot needs
     Rm {
         /// Snapshots of one bucket
@@ -56,6 +69,7 @@ enum Action {
 pub(crate) fn run(Arguments { action, store }: Arguments) -> Result<()> {
     match action {
         Action::List { json, location } => list(store.open(&location)?.list(&location.name).about(&location)?, json),
+        Action::Verify { scratch, location } => super::verify::run(&store.open(&location)?, &location, &scratch),
         Action::Rm { locations } => {
             let first = &locations[0];
             if locations.iter().any(|location| location.bucket != first.bucket) {

@@ -6,13 +6,13 @@ pub(super) mod push;
 pub(super) mod receive;
 pub(super) mod send;
 mod store;
+mod verify;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use pandofs_stream::{Error as StreamError, Snapshot};
 use pandofs_volume::View;
 
-use crate::call::Context;
 use crate::failure::{Failure, Result};
 use crate::output::shown;
 use crate::place::{Address, Place};
@@ -24,11 +24,9 @@ fn snapshot_and_base(snapshot: &Path, base: Option<&Path>) -> Result<(Place, Opt
     Ok((snapshot, base))
 }
 
-/// Opens the snapshot at `address`, and returns it with its path in the volume.
-fn open_snapshot(context: &Context, view: &View, address: &Address) -> Result<(Snapshot, PathBuf)> {
-    let path = context.path(address)?;
-    let snapshot = Snapshot::open(view, &path).map_err(|error| stream_failure(error, &path, address))?;
-    Ok((snapshot, path))
+/// Opens the snapshot at `path`, which the user knows as `address`.
+fn open_snapshot(view: &View, path: &Path, address: &Address) -> Result<Snapshot> {
+    Snapshot::open(view, path).map_err(|error| stream_failure(error, path, address))
 }
 
 /// Names paths as the user did, who knows the tree at `root` as `address`.

@@ -43,7 +43,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let tree = Place::entry(&arguments.tree)?;
+    let tree = Place::target(&arguments.tree)?;
     let location = &arguments.location;
     let bucket = arguments.store.open(location)?;
     let connection = tree.connect(Access::Write)?;
@@ -80,8 +80,8 @@ impl Operation for PreparePull {
 
     fn run(self, context: &mut Context) -> Result<HashSet<u128>> {
         // Receiving would refuse these too, but only once downloads had begun.
-        let path = destination::of_snapshot(context, &self.tree)?;
-        if !self.replace && context.volume.metadata(path).is_ok() {
+        destination::require_place_for_snapshot(context.site, &self.tree)?;
+        if !self.replace && context.node(&self.tree).is_ok() {
             return Err(destination::taken());
         }
         Ok(context.volume.view().clones("/")?.iter().filter_map(|clone| clone.identity).collect())

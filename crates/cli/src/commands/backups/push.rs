@@ -81,11 +81,11 @@ impl Operation for Survey {
     type Report = Surveyed;
 
     fn run(self, context: &mut Context) -> Result<Surveyed> {
-        let view = context.volume.view();
-        let (snapshot, path) = open_snapshot(context, &view, &self.snapshot)?;
-        let failure = |error| stream_failure(error, &path, &self.snapshot);
+        let (view, paths) = context.observe(&Vec::from_iter([&self.snapshot].into_iter().chain(&self.base)))?;
+        let snapshot = open_snapshot(&view, &paths[0], &self.snapshot)?;
+        let failure = |error| stream_failure(error, &paths[0], &self.snapshot);
         let bases = match &self.base {
-            Some(base) => vec![open_snapshot(context, &view, base)?.0.identity()],
+            Some(base) => vec![open_snapshot(&view, &paths[1], base)?.identity()],
             None => snapshot.relatives().map_err(failure)?,
         };
         Ok(Surveyed { identity: snapshot.identity(), weight_bytes: snapshot.weight_bytes().map_err(failure)?, bases })

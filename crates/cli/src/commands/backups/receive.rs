@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let tree = Place::entry(&arguments.tree)?;
+    let tree = Place::target(&arguments.tree)?;
     let mut stdin = standard_streams::input()?;
     let connection = tree.connect(Access::Write)?;
     let receive = ReceiveSnapshot { tree: tree.address(), replace: arguments.replace, identity: None };
@@ -57,14 +57,17 @@ impl Operation for ReceiveSnapshot {
     type Report = ();
 
     fn run(self, context: &mut Context) -> Result<()> {
-        let path = destination::of_snapshot(context, &self.tree)?;
+        let (site, path) = (context.site, self.tree.path());
+        destination::require_place_for_snapshot(site, &self.tree)?;
         let options = ReceiveOptions { replace: self.replace, identity: self.identity };
-        match pandofs_stream::receive(context.volume, &mut context.input, &path, options) {
-            Ok(received) => context.commit(received.stale),
-            Err(StreamError::Volume { cause: VolumeError::Exists, path: at }) if at == path => {
-                Err(destination::taken().about(&self.tree))
-            }
-            Err(error) => Err(stream_failure(error, &path, &self.tree)),
-        }
+        let received = destination::fill(site, (&self.tree, self.replace), &mut context.input, |input| {
+            pandofs_stream::receive(site.volume, input, &path, options).map_err(|error| match error {
+                StreamError::Volume { cause: VolumeError::Exists, path: at } if at == path.below => {
+                    destination::taken().about(&self.tree)
+                }
+                error => stream_failure(error, &path.below, &self.tree),
+            })
+        })?;
+        site.commit(received.stale)
     }
 }

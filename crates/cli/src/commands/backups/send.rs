@@ -61,18 +61,19 @@ impl Operation for SendSnapshot {
 
     fn run(self, context: &mut Context) -> Result<u128> {
         // Snapshots have no dirty pages to wait for.
-        let view = context.volume.view();
-        let (snapshot, path) = open_snapshot(context, &view, &self.snapshot)?;
+        let named_base = if let Some(Base::Path(base)) = &self.base { Some(base) } else { None };
+        let (view, paths) = context.observe(&Vec::from_iter([&self.snapshot].into_iter().chain(named_base)))?;
+        let snapshot = open_snapshot(&view, &paths[0], &self.snapshot)?;
         let base = match &self.base {
             None => None,
-            Some(Base::Path(base)) => Some(open_snapshot(context, &view, base)?.0),
+            Some(Base::Path(base)) => Some(open_snapshot(&view, &paths[1], base)?),
             Some(Base::Identity(identity)) => {
                 let gone = || Failure::new("its base was removed just now").advice("try again");
                 Some(Snapshot::open(&view, &view.find_snapshot(*identity)?.ok_or_else(gone)?).about(&self.snapshot)?)
             }
         };
         pandofs_stream::send(&snapshot, base.as_ref(), &mut context.output)
-            .map_err(|error| stream_failure(error, &path, &self.snapshot))?;
+            .map_err(|error| stream_failure(error, &paths[0], &self.snapshot))?;
         Ok(snapshot.identity())
     }
 }

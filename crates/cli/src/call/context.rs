@@ -1,0 +1,73 @@
+//! All that an operation may touch.
+
+use std::path::PathBuf;
+
+use pandofs_fuse::{Frozen, Server};
+use pandofs_volume::{NodeId, Stale, View, Volume};
+
+use super::data::{Incoming, Outgoing};
+use crate::failure::{About, Result};
+use crate::place::Address;
+use crate::progress::Progress;
+
+pub(crate) struct Context<'a> {
+    pub(crate) site: Site<'a>,
+    pub(crate) input: Incoming,
+    pub(crate) output: Outgoing,
+    pub(crate) progress: &'a Progress,
+}
+
+/// The volume, and its mount if it has one.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    /// Its long calls fail once the command has gone.
+    pub(crate) volume: &'a Volume,
+    pub(crate) server: Option<&'a Server>,
+}
+
+impl<'a> std::ops::Deref for Context<'a> {
+    type Target = Site<'a>;
+
+    fn deref(&self) -> &Site<'a> {
+        &self.site
+    }
+}
+
+impl<'a> Site<'a> {
+    /// The volume as it is now, and where each address leads from its root then. Those paths hold for that view alone.
+    pub(crate) fn observe(&self, addresses: &[&Address]) -> Result<(View, Vec<PathBuf>)> {
+        let paths: Vec<_> = addresses.iter().map(|address| address.path()).collect();
+        self.volume.view_at(&paths).or_else(|error| {
+            let gone = addresses.iter().find(|address| self.volume.path_of(address.path().node).is_err());
+            gone.map_or(Ok(()), |address| self.volume.path_of(address.path().node).map(drop).about(address))?;
+            Err(error.into())
+        })
+    }
+
+    /// The same for one address.
+    pub(crate) fn observe_one(&self, address: &Address) -> Result<(View, PathBuf)> {
+        self.observe(&[address]).map(|(view, mut paths)| (view, paths.remove(0)))
+    }
+
+    /// The node that an address leads to now.
+    pub(crate) fn node(&self, address: &Address) -> Result<NodeId> {
+        Ok(self.volume.metadata_at(&address.path()).about(address)?.node())
+    }
+
+    /// Brings in what programs have stored through mappings of files in these trees.
+    pub(crate) fn write_back(&self, trees: &[NodeId]) -> Result<()> {
+        Ok(self.server.map_or(Ok(()), |server| server.write_back(trees))?)
+    }
+
+    /// Does that for one tree, and stops those programs until the result is dropped.
+    pub(crate) fn freeze(&self, tree: NodeId) -> Result<Option<Frozen<'a>>> {
+        Ok(self.server.map(|server| server.freeze(tree)).transpose()?)
+    }
+
+    /// Makes a change to whole trees visible through the mount, and durable.
+    pub(crate) fn commit(&self, stale: Stale) -> Result<()> {
+        let invalidated = self.server.map_or(Ok(()), |server| server.invalidate(&stale));
+        self.volume.sync()?;
+        Ok(invalidated?)
+    }
+}

@@ -1,0 +1,138 @@
+//! Stores through shared mappings, which reach the server only when the kernel writes their pages back.
+
+mod freezer;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+
+use pandofs_volume::{NodeId, Volume};
+use parking_lot::Mutex;
+
+use self::freezer::Freezer;
+pub use self::freezer::Frozen;
+use crate::channel::Channel;
+use crate::handles::OpenFiles;
+use crate::mount_point::MountPoint;
+use crate::traffic::Traffic;
+
+/// Files whose pages were refused are remembered up to this many. The rest count as the root, which every sync covers.
+const REFUSALS_MAX: usize = 1024;
+
+pub(crate) struct Mappings {
+    volume: Volume,
+    channel: Arc<Channel>,
+    mount_point: Arc<MountPoint>,
+    traffic: Arc<Traffic>,
+    pub(crate) open_files: OpenFiles,
+    freezer: Arc<Freezer>,
+    /// The error numbers of refused pages that no command has been told of.
+    refusals: Mutex<HashMap<NodeId, i32>>,
+}
+
+impl Mappings {
+    pub(crate) fn new(
+        volume: Volume,
+        channel: Arc<Channel>,
+        mount_point: Arc<MountPoint>,
+        traffic: Arc<Traffic>,
+    ) -> Self {
+        let (open_files, freezer, refusals) = Default::default();
+        Self { volume, channel, mount_point, traffic, open_files, freezer, refusals }
+    }
+
+    /// Call it when the kernel has written pages back, with the error number if they were refused.
+    pub(crate) fn note_written_back(&self, node: NodeId, refusal: Option<i32>) {
+        self.open_files.note_mapped(node);
+        if let Some(errno) = refusal {
+            let mut refusals = self.refusals.lock();
+            let node = if refusals.len() < REFUSALS_MAX { node } else { NodeId::ROOT };
+            refusals.insert(node, errno);
+        }
+    }
+
+    /// Call it before filling pages of the kernel's cache. It waits while the file is frozen.
+    pub(crate) fn admit_read(&self, node: NodeId, bytes: Range<u64>) {
+        self.freezer.admit_read(node, bytes, &self.traffic.waiting);
+    }
+
+    /// Has the dirty pages of a range written back, and drops all its pages. A serving thread may call it.
+    pub(crate) fn drop_pages(&self, node: NodeId, bytes: Range<u64>) -> io::Result<()> {
+        let _waiting = self.traffic.waiting.enter();
+        self.channel.drop_pages(node, bytes)?;
+        // Kernels before 6.16 write back copies of pages, and do not wait for those that were already on their way.
+        self.traffic.settle(&self.channel);
+        Ok(())
+    }
+
+    /// Returns the files in `trees` that programs are known to store to.
+    pub(crate) fn write_back(&self, trees: &[NodeId]) -> io::Result<Vec<NodeId>> {
+        let mut files = self.open_files.mappable();
+        files.retain(|&file| self.may_lie_in(file, trees));
+        for &file in &files {
+            self.flush(file).or_else(|_| self.channel.drop_pages(file, 0..u64::MAX))?;
+        }
+        if !files.is_empty() {
+            self.traffic.settle(&self.channel);
+        }
+        self.report_refusals(trees)?;
+        files.retain(|&file| self.open_files.is_mapped(file));
+        Ok(files)
+    }
+
+    pub(crate) fn freeze(&self, tree: NodeId) -> io::Result<Frozen<'_>> {
+        let mut files = self.write_back(&[tree])?;
+        if files.is_empty() {
+            return Ok(Frozen::nothing());
+        }
+        // A program may be on its way through files that it has not stored to before.
+        loop {
+            let known = std::mem::replace(&mut files, self.write_back(&[tree])?);
+            if files.iter().all(|file| known.binary_search(file).is_ok()) {
+                break;
+            }
+        }
+        let frozen = self.freezer.freeze(&files, &self.channel)?;
+        self.traffic.settle(&self.channel);
+        self.report_refusals(&[tree]).map(|()| frozen)
+    }
+
+    /// Closing a file makes the kernel write its dirty pages back, and unlike dropping them leaves them cached.
+    fn flush(&self, node: NodeId) -> io::Result<()> {
+        let place = self.mount_point.reach(&self.volume, node)?;
+        // Without this flag, a lease on the file would hold the server up.
+        let mut options = File::options();
+        options.read(true).custom_flags(libc::O_NONBLOCK).open(format!("/proc/self/fd/{}", place.as_raw_fd())).map(drop)
+    }
+
+    /// A file with several names has no one parent, and neither has one that the volume has forgotten.
+    fn may_lie_in(&self, file: NodeId, trees: &[NodeId]) -> bool {
+        if self.volume.attributes(file).is_ok_and(|attributes| attributes.links == 0) {
+            return false;
+        }
+        let mut node = file;
+        while !trees.contains(&node) {
+            match self.volume.parent(node) {
+                Ok(parent) if parent != node => node = parent,
+                _ => return node != NodeId::ROOT,
+            }
+        }
+        true
+    }
+
+    fn report_refusals(&self, trees: &[NodeId]) -> io::Result<()> {
+        let mut refusals = self.refusals.lock();
+        let Some((node, errno)) = refusals.extract_if(|&node, _| self.may_lie_in(node, trees)).last() else {
+            return Ok(());
+        };
+        let path = self.volume.path_of(node).ok().filter(|_| node != NodeId::ROOT);
+        let file = path.map_or_else(|| "a file".into(), |path| format!("{path:?}"));
+        let cause = io::Error::from_raw_os_error(errno);
+        let message = format!("what a program stored through its mapping of {file} did not reach the volume: {cause}");
+        Err(io::Error::new(cause.kind(), message))
+    }
+}

@@ -1,0 +1,55 @@
+//! The ioctls: a command's way in, and the flags of `chattr`. The kernel has checked who may set those.
+
+use pandofs_volume::{Flags, NodeId};
+
+use super::context::Context;
+use crate::control::TICKET_IOCTL;
+use crate::protocol::{Errno, Outcome, Reply, Request};
+
+const GET_FLAGS: u32 = libc::FS_IOC_GETFLAGS as u32;
+const SET_FLAGS: u32 = libc::FS_IOC_SETFLAGS as u32;
+/// `struct fsxattr`: a word of flags, then project quotas and hints for allocation, which pandofs lacks.
+type Extended = [u32; 7];
+const GET_EXTENDED: u32 = rustix::ioctl::opcode::read::<Extended>(b'X', 31);
+const SET_EXTENDED: u32 = rustix::ioctl::opcode::write::<Extended>(b'X', 32);
+
+/// The bits for immutable and append-only in each of the two interfaces.
+const FLAG_BITS: [u32; 2] = [0x10, 0x20];
+const EXTENDED_BITS: [u32; 2] = [0x08, 0x10];
+
+pub(super) fn answer(context: &Context, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+    let command = fields.skip(12)?.u32()?;
+    let room_bytes = fields.skip(12)?.u32()? as usize;
+    reply.zeros(16);
+    match command {
+        TICKET_IOCTL => _ = reply.bytes(context.control.issue_ticket(node)?.as_flattened()),
+        GET_FLAGS | GET_EXTENDED => {
+            let flags = context.volume.attributes(node)?.flags;
+            let [immutable, append_only] = if command == GET_FLAGS { FLAG_BITS } else { EXTENDED_BITS };
+            reply.u32((u32::from(flags.immutable) * immutable) | (u32::from(flags.append_only) * append_only));
+            reply.zeros(room_bytes.min(size_of::<Extended>()).saturating_sub(4));
+        }
+        SET_FLAGS => set_flags(context, node, fields.u32()?, FLAG_BITS)?,
+        SET_EXTENDED => {
+            let word = fields.u32()?;
+            if fields.bytes(16)?.iter().any(|&byte| byte != 0) {
+                return Err(Errno(libc::EOPNOTSUPP));
+            }
+            set_flags(context, node, word, EXTENDED_BITS)?;
+        }
+        _ => return Err(Errno(libc::ENOTTY)),
+    }
+    Ok(())
+}
+
+fn set_flags(context: &Context, node: NodeId, word: u32, [immutable, append_only]: [u32; 2]) -> Outcome {
+    if word & !(immutable | append_only) != 0 {
+        return Err(Errno(libc::EOPNOTSUPP));
+    }
+    // Afterwards the volume would refuse what programs have already stored.
+    if word != 0 && context.mappings.open_files.is_mappable(node) {
+        context.mappings.drop_pages(node, 0..u64::MAX)?;
+    }
+    context.volume.set_flags(node, Flags { immutable: word & immutable != 0, append_only: word & append_only != 0 })?;
+    Ok(context.channel.drop_attributes(node)?)
+}
