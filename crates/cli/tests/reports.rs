@@ -16,7 +16,8 @@ fn info_describes_a_volume_mounted_or_not() {
     let Some(mount) = Mounted::with(&["--size", "1.5GiB", "--compress", "zstd"], &[]) else { return };
     let mounted = pandofs!("info", "--json", mount.directory).json();
     let expected = json!({
-        "image": "string", "id": "string", "format_version": "integer", "compression": "string", "failure": null,
+        "image": "string", "id": "string", "uuid": "string", "label": null,
+        "format_version": "integer", "compression": "string", "failure": null,
         "mount": { "directory": "string", "read_only": "bool", "server_pid": "integer" },
         "space": {
             "total_bytes": "integer", "used_bytes": "integer", "free_bytes": "integer", "reclaiming_bytes": "integer",

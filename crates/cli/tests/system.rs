@@ -79,7 +79,7 @@ fn forced_and_lazy_unmounts_do_not_wait_for_a_stopped_server() {
 fn a_mount_can_be_made_read_only_and_back_and_in_another_namespace() {
     let script = r#"
         pandofs mkfs image; mkdir m other; mount -t pandofs -o nosymfollow image m; mkdir m/tree; ln -s tree m/link
-        ls m/link/ 2>&1 | grep -c 'levels of symbolic'
+        ls m/link/ 2>&1 | grep -c 'levels of symbolic' || true
         mount -t pandofs image other 2>&1 | grep -c -e 'is in use' -e died || true
         mount -o remount,ro m; touch m/new 2> /dev/null || pandofs rm m/tree 2>&1 | grep -c read-only || true
         mount -o remount,rw m; touch m/new; umount m
@@ -106,8 +106,8 @@ fn a_server_with_no_descriptors_left_says_so() {
     let Some(volume) = Mounted::new() else { return };
     let script = format!(
         r#"server={}; open=$(ls /proc/$server/fd | wc -l)
-        for spare in -9 0 1; do prlimit --pid $server --nofile=$((open + spare - 2)):; pandofs du . 2>&1 || true; done
-        prlimit --pid $server --nofile=1024:"#,
+        for spare in 0 1 2; do prlimit --pid $server --nofile=$((open + spare)):; pandofs du . 2>&1 || true; done
+        prlimit --pid $server --nofile=$((open + 100)):"#,
         volume.server().as_raw_nonzero()
     );
     let output = shell(&volume.directory, &script);

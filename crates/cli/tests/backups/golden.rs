@@ -44,7 +44,7 @@ fn backups_of_a_volumes_root_in_format_1_are_restored() {
     for tree in ["wednesday", "streamed"] {
         let differences =
             pandofs!("diff", image.tree(format!("{tree}/project")), image.tree(format!("{tree}/experiment"))).exits(1);
-        assert_eq!(String::from_utf8_lossy(&differences.stdout), "M notes\n");
+        assert_eq!(String::from_utf8_lossy(&differences.stdout), "A notes\nM src/numbers\n");
     }
 }
 

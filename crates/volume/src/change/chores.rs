@@ -36,8 +36,8 @@ impl Chores {
         self.due.load(SeqCst) & 1 << chore as u8 != 0
     }
 
-    pub(crate) fn is_any_due(&self) -> bool {
-        self.due.load(SeqCst) != 0
+    pub(crate) fn is_any_due_but(&self, chore: Chore) -> bool {
+        self.due.load(SeqCst) & !(1 << chore as u8) != 0
     }
 
     /// Returns whether it was due.

@@ -53,9 +53,17 @@ fn run(upkeep: &Upkeep) {
     let mut sweeps = [(Chore::Litter, TICK), (Chore::Drift, DRIFT_INTERVAL)].map(|(chore, rest)| (chore, rest, None));
     let mut pinned = BTreeSet::new();
     while !is_closing() && upkeep.writer.files().store.is_writable() {
-        if !chores.is_any_due() {
-            thread::park();
-            continue;
+        if !chores.is_any_due_but(Chore::Drift) {
+            if !chores.is_due(Chore::Drift) {
+                thread::park();
+                continue;
+            }
+            // That one rests long, and an idle volume must not tick meanwhile.
+            let [_, (_, rest, due)] = &mut sweeps;
+            if let Some(left) = due.get_or_insert(Instant::now() + *rest).checked_duration_since(Instant::now()) {
+                thread::park_timeout(left);
+                continue;
+            }
         }
         let tick = Instant::now() + TICK;
         while let Some(left) = tick.checked_duration_since(Instant::now()).filter(|_| !is_closing()) {
