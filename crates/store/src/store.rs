@@ -143,10 +143,10 @@ impl Store {
         self.engine.allocator.stop_setting_aside(bytes);
     }
 
-    /// How much more space the store needs for ordinary writes to have `bytes`.
+    /// How much more space the store needs to take ordinary batches of this many [`room_bytes`](Batch::room_bytes).
     #[doc(hidden)]
     pub fn shortfall_bytes(&self, bytes: u64) -> u64 {
-        bytes.saturating_add_signed(-self.engine.allocator.balance().1)
+        self.engine.admission.sealed_bytes(bytes).saturating_add_signed(-self.engine.allocator.balance().1)
     }
 
     /// Sets a key's value. This is [`write`](Self::write) of a batch with one change.

@@ -127,6 +127,11 @@ impl Manifest {
         self.place.capacity_bytes() > self.min_capacity_bytes && (live_nodes as u64) < self.numbering.nodes / 4
     }
 
+    /// Whether it holds space that it neither uses nor must have.
+    pub(crate) fn has_slack(&self) -> bool {
+        self.place.capacity_bytes() > self.min_capacity_bytes.max(self.place.used_bytes as u64)
+    }
+
     /// Writes what is needed to load `tree`, without a flush, and leaves all that was written before as it is.
     pub(crate) fn save(
         &mut self,

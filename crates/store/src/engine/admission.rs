@@ -9,6 +9,7 @@ use super::sealer::Sealer;
 use super::settings::Settings;
 use super::versions::Versions;
 use crate::device::SECTOR;
+use crate::durable::manifest::Manifest;
 use crate::error::Result;
 use crate::space::{Allocator, Need, Promise};
 
@@ -41,7 +42,7 @@ impl Admission {
     }
 
     /// The most that `bytes` of a memtable take as runs, with their indexes and parity.
-    pub(super) fn sealed_bytes(&self, bytes: u64) -> u64 {
+    pub(crate) fn sealed_bytes(&self, bytes: u64) -> u64 {
         bytes + bytes / 16 + bytes * 4 * SECTOR / self.leaf_bytes
     }
 
@@ -63,6 +64,10 @@ impl Admission {
             self.sealer.seal_all()?;
         }
         self.reclaim(Effort::Desperate, || promise(first_need).is_ok())?;
+        if need >= Need::CloneRemoval && promise(need).is_err() {
+            // Version 1 could let a manifest grow into the last of the reserve. A new one takes only what is affordable.
+            self.committer.replace_manifest_if(Manifest::has_slack)?;
+        }
         promise(need)
     }
 

@@ -83,8 +83,13 @@ impl Committer {
 
     /// Replaces a manifest that is mostly dead by a smaller one, given how many nodes are alive.
     pub(super) fn shrink_manifest(&self, live_nodes: Option<usize>) -> Result<()> {
+        self.replace_manifest_if(|manifest| live_nodes.is_some_and(|nodes| manifest.is_hollow(nodes)))
+    }
+
+    /// Writes a new manifest, which has nothing dead, if the present one is worth that.
+    pub(super) fn replace_manifest_if(&self, is_wasteful: impl FnOnce(&Manifest) -> bool) -> Result<()> {
         let checkpoint = &mut *self.checkpoint.lock();
-        if live_nodes.is_some_and(|nodes| checkpoint.manifest.is_hollow(nodes)) {
+        if is_wasteful(&checkpoint.manifest) {
             checkpoint.manifest.retire();
             self.health.guard(|| self.write_checkpoint(checkpoint))?;
         }

@@ -16,7 +16,7 @@ use crate::batch::{Batch, Operation, operations};
 use crate::device::SECTOR;
 use crate::error::{Error, Result};
 use crate::read::View;
-use crate::space::Promise;
+use crate::space::{Allocator, Promise};
 
 /// Only clones of a range into itself, each doubling it, make a tree this high.
 const MAX_HEIGHT: usize = 48;
@@ -107,8 +107,7 @@ impl Writer {
                 break bytes;
             }
         };
-        // The headers that a clone adds take memory, and later space in the manifest.
-        let header_bytes = batch.clones as u64 * self.settings.shape.leaf_bytes.min(16 * SECTOR) / 4;
+        let header_bytes = batch.clones as u64 * clone_header_bytes(self.settings.shape.leaf_bytes);
         let mut prepared = Prepared {
             writer: self,
             gate: Some(gate),
@@ -151,6 +150,12 @@ impl Writer {
         }
         Ok(Some(total))
     }
+}
+
+/// The headers that a clone adds take memory, and later space in the manifest. Removing a tree takes a few clones, and
+/// those must fit in the last eighth of the reserve whatever the shape.
+fn clone_header_bytes(leaf_bytes: u64) -> u64 {
+    (Allocator::rewrite_bytes(leaf_bytes) / 64).min(leaf_bytes / 4).min(4 * SECTOR)
 }
 
 impl Prepared<'_> {

@@ -6,13 +6,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use quick_cache::Weighter;
 use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, Weighter};
 
 use super::ahead::ReadAhead;
 use super::block::Block;
 use super::compress::expand;
-use super::index::Index;
+use super::index::{Index, MAX_KEY_BYTES};
 use super::parity::Suspect;
 use super::{IndexPlace, Run};
 use crate::codec::checksum;
@@ -70,12 +70,18 @@ pub(crate) struct Fetch {
     pub ahead_chunks: usize,
 }
 
+/// What does not fit in one shard is never cached, and an index of very long keys would be decoded for every query.
+fn index_cache(entries: usize, bytes: u64) -> Indexes {
+    let shards = 1 << (bytes / (MAX_KEY_BYTES as u64 * 5 / 4)).max(1).ilog2();
+    let options = OptionsBuilder::new().shards(shards).estimated_items_capacity(entries).weight_capacity(bytes).build();
+    Cache::with_options(options.expect("both capacities are given"), ByMemory, Default::default(), Default::default())
+}
+
 impl Reader {
     pub(crate) fn new(disk: Arc<Disk>, cache_bytes: u64, background: bool) -> Self {
         let ahead = ReadAhead::new(cache_bytes / 4, background);
         // The estimates of the number of entries decide the number of shards, and how many evicted keys are noted.
-        let indexes =
-            Arc::new(Cache::with_weighter((cache_bytes >> 20) as usize + 16, cache_bytes / 32 * 12, ByMemory));
+        let indexes = Arc::new(index_cache((cache_bytes >> 20) as usize + 16, cache_bytes / 32 * 12));
         let [blocks, seams] = [11, 1]
             .map(|parts| cache_bytes / 32 * parts)
             .map(|bytes| Cache::with_weighter((bytes >> 14) as usize + 16, bytes, ByMemory));

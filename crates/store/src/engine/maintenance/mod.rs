@@ -127,7 +127,17 @@ fn flush_onto_merges(root: &mut Root) -> bool {
 /// Each removal from a full store may leave a tiny run. Those must merge even then, or they would use up the reserve.
 fn need_of(plan: &Plan<'_>, shape: Shape) -> Need {
     let is_tiny = |slice: &&Slice| slice.size.bytes < shape.small_bytes().max(SECTOR);
-    let freed_runs = plan.inputs().iter().filter(|slice| slice.size == slice.run.size).count();
-    let frees_at_once = plan.inputs().iter().all(is_tiny) && 2 * freed_runs > plan.inputs().len();
-    if frees_at_once { Need::Compaction } else { Need::Ordinary }
+    let are_most = |is_counted: &dyn Fn(&Slice) -> bool| {
+        2 * plan.inputs().iter().filter(|slice| is_counted(slice)).count() > plan.inputs().len()
+    };
+    if !plan.inputs().iter().all(is_tiny) {
+        Need::Ordinary
+    } else if are_most(&|slice| slice.size == slice.run.size) {
+        Need::Compaction
+    } else if are_most(&|slice| slice.run.size.bytes < SECTOR) {
+        // A flush has divided these runs, which are mostly padding. They go once each leaf has merged its parts.
+        Need::Purge
+    } else {
+        Need::Ordinary
+    }
 }
