@@ -108,8 +108,9 @@ impl Volume {
 
     pub(crate) fn load(store: Store, clock: Clock, progress: &dyn Fn(u64, u64)) -> Result<Volume> {
         // Damage to the header or the root must not put all else out of reach; `check` reports it.
-        let header = migration::begin(&store, || Serials::beyond_all_used(clock.now()))?;
-        let (overlay, remainder) = header.is_migrating.then(|| migration::imagine(&store.view())).transpose()?.unzip();
+        let header = migration::read_header(&store, || Serials::beyond_all_used(clock.now()))?;
+        let (overlay, remainder) =
+            header.is_migrating.then(|| migration::imagine(&store.view(), header)).transpose()?.unzip();
         let view = overlay.iter().fold(store.view(), |view, overlay| view.under(overlay));
         let root = unless_damaged(Inode::load(&view, &Place::tree(), Number::ZERO))?;
         let root = root.filter(Inode::is_directory).unwrap_or_else(|| Inode::root(0o700, clock.now()));
@@ -132,7 +133,7 @@ impl Volume {
     /// Goes on with a migration that had no room, since some may have been freed.
     pub(crate) fn resume_migration(&self) -> Result<()> {
         if self.migration_refusal().is_some() && self.parts.files.store.is_writable() {
-            self.parts.upkeep.free_space()?;
+            while self.parts.upkeep.free_space()? {}
             self.parts.writer.migrate(&|_, _| {})?;
         }
         Ok(())
@@ -169,13 +170,17 @@ impl Volume {
     pub(crate) fn carry_out<T>(&self, terms: Terms, steps: Planner<T>) -> Result<Outcome<T>> {
         self.cancel.check()?;
         let Parts { writer, upkeep, .. } = &*self.parts;
-        let outcome = match writer.change(terms, steps) {
-            Err(error) if error.is_full() => {
-                while upkeep.free_space()? {}
-                writer.change(Terms { is_tight: true, ..terms }, steps)?
-            }
-            outcome => outcome?,
-        };
+        let (mut outcome, tight) = (writer.change(terms, steps), Terms { is_tight: true, ..terms });
+        if outcome.as_ref().is_err_and(Error::is_full) {
+            while upkeep.free_removed()? {}
+            outcome = writer.change(tight, steps);
+        }
+        // Each change to a hard-linked file makes this due again, so `rm -r` must not pay for it with every name.
+        if outcome.as_ref().is_err_and(Error::is_full) && upkeep.free_space()? {
+            while upkeep.free_space()? {}
+            outcome = writer.change(tight, steps);
+        }
+        let outcome = outcome?;
         if outcome.has_abandoned {
             self.erase_abandoned();
         }

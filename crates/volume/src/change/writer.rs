@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::plan::{Effects, Turn};
 use super::{Chores, Plan, Serials, Stamp};
 use crate::files::Files;
-use crate::migration::{self, Remainder};
+use crate::migration::{self, Reached, Remainder};
 use crate::nodes::NodeTable;
 use crate::schema::{HEADER_KEY, Header, Inode};
 use crate::{BLOCK_BYTES, Error, NodeId, Result, Stale};
@@ -87,7 +87,11 @@ impl Writer {
         let header = plan.turn.serials.renewal().filter(|_| !batch.is_empty());
         header.inspect(|header| _ = batch.put(HEADER_KEY, header.encode()));
         batch.draw(effects.drawn_blocks * RESERVED_BLOCK_BYTES);
-        let next = remainder.as_ref().map(|_| migration::imagine(&store.view().with(batch.clone())?)).transpose()?;
+        let next = remainder.as_ref().filter(|_| !batch.is_empty()).map(|_| {
+            migration::begin(store, plan.turn.serials.stored)?;
+            migration::imagine(&store.view().with(batch.clone())?, plan.turn.serials.stored)
+        });
+        let next = next.transpose()?;
 
         let set_aside = SetAside::new(&self.files, effects.reserved_blocks)?;
         let mut prepared = (!batch.is_empty()).then(|| store.prepare(batch)).transpose()?;
@@ -130,13 +134,18 @@ impl Writer {
     pub(crate) fn migrate(&self, progress: &dyn Fn(u64, u64)) -> Result<()> {
         let (turn, remainder) = &mut *self.turn.lock();
         let Some(due) = remainder.as_ref().filter(|_| self.files.store.is_writable()) else { return Ok(()) };
-        if migration::finish(&self.files.store, due, &mut turn.serials.stored, progress)? {
-            let _nodes = self.files.nodes.lock();
-            self.files.swap_overlay(None, || Ok(()))?;
-            *remainder = None;
-            self.chores.raise(super::Chore::Litter);
-        }
-        Ok(())
+        let (store, header) = (&self.files.store, turn.serials.stored);
+        let (overlay, left) = match migration::finish(store, due, header, progress)? {
+            Reached::Nowhere => return Ok(()),
+            Reached::Midway => Some(migration::imagine(&store.view(), header)?).unzip(),
+            Reached::End(finished) => {
+                turn.serials.stored = finished;
+                self.chores.raise(super::Chore::Litter);
+                (None, None)
+            }
+        };
+        let _nodes = self.files.nodes.lock();
+        self.files.swap_overlay(overlay, || Ok(())).map(|()| *remainder = left)
     }
 
     /// Lets `fill` write a whole volume into a store that is not in use, and takes up what it has left.

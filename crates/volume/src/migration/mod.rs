@@ -5,7 +5,11 @@
 //!
 //! The first step moves all bodies into scope 0, as two ranges, and takes next to no room. Each further one turns some
 //! names into what they are now and deletes their marks. So the marks that are left are the work that is left, and a
-//! crash loses none of it. Until the last step, readers see the rest of the steps as an overlay.
+//! crash loses none of it. Until the last step, readers see the rest of the steps as an overlay. So a volume opens even
+//! if it has no room for the first.
+
+#[cfg(test)]
+mod tests;
 
 use pandofs_store::{Batch, Need, Overlay, Store, View};
 
@@ -37,27 +41,33 @@ pub(crate) struct Remainder {
 
 impl Remainder {
     pub(crate) fn refusal(&self, store: &Store) -> Error {
-        self.damage.clone().unwrap_or_else(|| Error::NotMigrated(store.shortfall_bytes(self.room_bytes)))
+        // The room may have come a moment ago, and nothing has gone on with the migration yet.
+        self.damage.clone().unwrap_or_else(|| Error::NotMigrated(store.shortfall_bytes(self.room_bytes).max(1)))
     }
 }
 
-/// Decodes a header of any version. For one that cannot be read, `lost` gives a serial limit. Takes the first step if
-/// that is due and the store is writable.
-pub(crate) fn begin(store: &Store, lost: impl FnOnce() -> u64) -> Result<Header> {
-    let serial_limit = match unless_damaged(store.get(HEADER_KEY))? {
-        Some(value) => {
-            let value = value.ok_or(Error::NotAVolume)?;
-            let (OLD_VERSION, mut decoder) = Header::version(&value)? else { return Header::decode(&value) };
-            decoder.varint::<i64>()? as u64
-        }
-        None if has_old_bodies(&store.view())? => lost(),
-        None => return Ok(Header { serial_limit: lost(), is_migrating: false }),
+/// Decodes a header of any version. For one that cannot be read, `lost` gives a serial limit.
+pub(crate) fn read_header(store: &Store, lost: impl FnOnce() -> u64) -> Result<Header> {
+    let Some(value) = unless_damaged(store.get(HEADER_KEY))? else {
+        return Ok(Header { serial_limit: lost(), is_migrating: has_old_bodies(&store.view())? });
     };
-    let header = Header { serial_limit, is_migrating: true };
-    if store.is_writable() {
-        store.write(first_step(&store.view(), header)?)?;
-    }
-    Ok(header)
+    let value = value.ok_or(Error::NotAVolume)?;
+    let (OLD_VERSION, mut decoder) = Header::version(&value)? else { return Header::decode(&value) };
+    Ok(Header { serial_limit: decoder.varint::<i64>()? as u64, is_migrating: true })
+}
+
+/// Takes the first step, unless that has been done. No other change may be written before it.
+pub(crate) fn begin(store: &Store, header: Header) -> Result<()> {
+    let view = store.view();
+    let first_step = (!has_begun(&view)?).then(|| first_step(&view, header)).transpose()?;
+    // A view would keep the store from finding room.
+    drop(view);
+    Ok(first_step.map_or(Ok(()), |batch| store.write(batch))?)
+}
+
+fn has_begun(view: &View) -> Result<bool> {
+    let header = unless_damaged(view.get(HEADER_KEY))?.flatten();
+    header.map_or(Ok(false), |value| Ok(Header::version(&value)?.0 != OLD_VERSION))
 }
 
 fn has_old_bodies(view: &View) -> Result<bool> {
@@ -75,17 +85,10 @@ fn first_step(view: &View, header: Header) -> Result<Batch> {
 }
 
 /// All that the steps which are left would change in a view of the store.
-pub(crate) fn imagine(stored: &View) -> Result<(Overlay, Remainder)> {
+pub(crate) fn imagine(stored: &View, header: Header) -> Result<(Overlay, Remainder)> {
     let mut view = stored.clone().under(&Overlay::default());
-    let serial_limit = match unless_damaged(view.get(HEADER_KEY))?.flatten() {
-        Some(value) => match Header::version(&value)? {
-            (OLD_VERSION, mut decoder) => Some(decoder.varint()?),
-            _ => None,
-        },
-        None => Some(0),
-    };
-    if let Some(serial_limit) = serial_limit {
-        let batch = first_step(&view, Header { serial_limit, is_migrating: true })?;
+    if !has_begun(&view)? {
+        let batch = first_step(&view, header)?;
         view = view.with(batch)?;
     }
     let mut steps = Steps::new(&view)?;
@@ -95,23 +98,30 @@ pub(crate) fn imagine(stored: &View) -> Result<(Overlay, Remainder)> {
     Ok((view.into_overlay(), steps.done))
 }
 
-/// Takes the steps that are left, if there is room for all of them. Returns whether the migration has ended.
-pub(crate) fn finish(store: &Store, due: &Remainder, header: &mut Header, progress: &dyn Fn(u64, u64)) -> Result<bool> {
+/// How far a try to finish has come.
+pub(crate) enum Reached {
+    Nowhere,
+    /// Room ran out, or damage showed, on the way. Less may be left than was due.
+    Midway,
+    /// The volume has this header now.
+    End(Header),
+}
+
+/// Takes the steps that are left, if there is room for all of them.
+pub(crate) fn finish(store: &Store, due: &Remainder, header: Header, progress: &dyn Fn(u64, u64)) -> Result<Reached> {
     let has_room = || due.names == 0 || store.shortfall_bytes(due.room_bytes) == 0;
     if due.damage.is_some() || !(has_room() || store.reclaim().map(|()| has_room())?) {
-        return Ok(false);
+        return Ok(Reached::Nowhere);
     }
-    match write_steps(store, &|names| progress(names, due.names)) {
-        Err(error) if error.is_full() || error.is_damage() => return Ok(false),
-        written => written?,
-    }
+    let (mut last_step, finished) = (Batch::new(), Header { is_migrating: false, ..header });
     // Bodies that only hidden places named have no names now.
-    let (mut batch, finished) = (Batch::new(), Header { is_migrating: false, ..*header });
-    Litter::In(SCOPE).put(&mut batch, 0);
-    batch.put(HEADER_KEY, finished.encode()).allow(Need::CloneRemoval);
-    store.write_durable(batch)?;
-    *header = finished;
-    Ok(true)
+    Litter::In(SCOPE).put(&mut last_step, 0);
+    last_step.put(HEADER_KEY, finished.encode()).allow(Need::CloneRemoval);
+    let written = begin(store, header).and_then(|()| write_steps(store, &|names| progress(names, due.names)));
+    match written.and_then(|()| Ok(store.write_durable(last_step)?)) {
+        Err(error) if error.is_full() || error.is_damage() => Ok(Reached::Midway),
+        written => written.map(|()| Reached::End(finished)),
+    }
 }
 
 fn write_steps(store: &Store, progress: &dyn Fn(u64)) -> Result<()> {
@@ -166,6 +176,7 @@ impl Steps {
         }
         ancestors.finish().0.into_iter().for_each(|(place, record)| _ = batch.put(place.record_key(), record));
         self.done.names += names as u64;
+        // The manifest grows too.
         self.done.room_bytes += batch.room_bytes() * 9 / 8;
         Ok(Some(batch))
     }

@@ -53,6 +53,12 @@ pub(crate) fn erase_below(plan: &mut Plan, place: &Place, scopes: Option<BTreeSe
         plan.effects.released_blocks += reserved_blocks(plan.view().prefix(place.prefix(Family::Reservations)))?;
         plan.batch.delete_prefix(place.prefix(Family::Reservations));
     }
+    leave_litter(plan, scopes);
+    Ok(())
+}
+
+/// Tells the sweep that some scopes, or with `None` any, may hold what nothing leads to.
+pub(crate) fn leave_litter(plan: &mut Plan, scopes: Option<BTreeSet<Scope>>) {
     let litter = match scopes.filter(|scopes| scopes.len() <= LITTER_KEYS_MAX) {
         Some(scopes) => scopes.into_iter().map(Litter::In).collect(),
         None => vec![Litter::Everywhere],
@@ -63,5 +69,4 @@ pub(crate) fn erase_below(plan: &mut Plan, place: &Place, scopes: Option<BTreeSe
         plan.effects.chores.push(Chore::Litter);
         plan.edits.moves_links = true;
     }
-    Ok(())
 }

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::hidden::leave_litter;
 use super::names::{put_down, vacate};
 use super::payload::{Payload, erase_data};
 use crate::blocks::reserved_blocks;
@@ -24,6 +25,10 @@ pub(crate) fn orphan(plan: &mut Plan, id: NodeId) -> Result<()> {
     }
     if inode.is_tracked() {
         plan.batch.delete(Pointer::key(inode.number));
+    }
+    if inode.is_tracked() && inode.clone_root {
+        // Its scopes still have their copies of the bodies that it never had a name for.
+        leave_litter(plan, Some(inode.scopes().collect()));
     }
     if inode.reserved {
         plan.batch.delete_prefix(place.prefix(Family::Reservations));

@@ -114,13 +114,16 @@ impl Upkeep {
         })
     }
 
-    /// Does all that could free space. Returns whether there was any such thing.
+    /// Frees what removed files and trees still hold. Returns whether there was any such thing.
+    pub(crate) fn free_removed(&self) -> Result<bool> {
+        let is_writable = self.writer.files().store.is_writable();
+        Ok(is_writable
+            && self.erase_abandoned() | self.release_pins(self.pinned()) | self.sweeper.sweep(Chore::Litter)?)
+    }
+
+    /// The same, and also the old states of bodies that only the unnamed copies in clones still hold.
     pub(crate) fn free_space(&self) -> Result<bool> {
-        if !self.writer.files().store.is_writable() {
-            return Ok(false);
-        }
-        let has_freed = self.erase_abandoned() | self.release_pins(self.pinned());
-        Ok(has_freed | self.sweeper.sweep(Chore::Litter)? | self.sweeper.sweep(Chore::Drift)?)
+        Ok(self.writer.files().store.is_writable() && self.free_removed()? | self.sweeper.sweep(Chore::Drift)?)
     }
 
     /// Does what the thread would, without waiting. Returns false if there was nothing.

@@ -18,15 +18,6 @@ fn fill(volume: &Volume, directory: &str) -> u64 {
     }
 }
 
-/// Uses up the last bytes too.
-fn cram(volume: &Volume, path: &str) {
-    let file = volume.resolve(path).unwrap().node();
-    for length_bytes in [64 * KIB, 4 * KIB, 100] {
-        while volume.append(file, &noise(length_bytes, length_bytes), KEEP).is_ok() {}
-    }
-    volume.forget(file, 1);
-}
-
 fn fill_and_empty(size_bytes: u64, percent: u64) {
     let (device, mut volume) = new_volume(size_bytes);
     for _ in 0..3 {

@@ -12,7 +12,7 @@ use twox_hash::XxHash3_64;
 use crate::samples::{LISTING, SAMPLES, Sample};
 use crate::support::*;
 
-fn image(sample: &Sample) -> Vec<u8> {
+pub(crate) fn image(sample: &Sample) -> Vec<u8> {
     zstd::decode_all(fs::File::open(sample.path()).unwrap()).unwrap()
 }
 
@@ -61,7 +61,7 @@ fn describe(out: &mut String, root: &Tree, entry: &Entry) -> std::fmt::Result {
 }
 
 #[track_caller]
-fn assert_as_listed(volume: &Volume, sample: &Sample) {
+pub(crate) fn assert_as_listed(volume: &Volume, sample: &Sample) {
     let (found, listed) = (listing(volume), fs::read_to_string(LISTING).unwrap());
     for (number, (found, listed)) in (1..).zip(found.lines().zip(listed.lines())) {
         assert_eq!(found, listed, "{}, line {number}", sample.name);

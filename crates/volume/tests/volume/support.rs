@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use pandofs_volume::sim::{self, SimDevice};
-use pandofs_volume::{CloneOptions, Entry, Kind, NodeId, Options, Privileges, Result, Tree, Volume};
+use pandofs_volume::{
+    CloneOptions, Entry, Error, Kind, NodeId, Options, Privileges, Result, SetAttributes, StoreError, Tree, Volume,
+};
 
 pub(crate) const KIB: u64 = 1 << 10;
 pub(crate) const MIB: u64 = 1 << 20;
@@ -131,4 +133,37 @@ pub(crate) fn for_seeds(usual: Range<u64>, test: impl Fn(u64)) {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(seed)));
         assert!(outcome.is_ok(), "replay with PANDOFS_SEEDS={seed}..{}", seed + 1);
     }
+}
+
+/// Appends to a file, making it if need be, until not even a few bytes fit.
+pub(crate) fn cram(volume: &Volume, path: &str) {
+    if volume.metadata(path).is_err() {
+        volume.write_file(path, b"").unwrap();
+    }
+    let (file, mut seed) = (volume.resolve(path).unwrap().node(), 0);
+    for length_bytes in [MIB, 64 * KIB, 4 * KIB, 100] {
+        while fits(volume.append(file, &noise(seed, length_bytes), KEEP)) {
+            seed += 1;
+        }
+    }
+    volume.forget(file, 1);
+}
+
+/// Whether a call found room. It must not fail for another reason.
+#[track_caller]
+pub(crate) fn fits<T>(result: Result<T>) -> bool {
+    match result {
+        Ok(_) => true,
+        Err(Error::Store(StoreError::Full)) => false,
+        Err(error) => panic!("{error:?}"),
+    }
+}
+
+pub(crate) fn chmod(volume: &Volume, path: &str, mode: u16) -> Result<()> {
+    let set = SetAttributes { mode: Some(mode), ..SetAttributes::default() };
+    with_node(volume, path, |node| volume.set_attributes(node, &set)).map(drop)
+}
+
+pub(crate) fn links(volume: &Volume, path: &str) -> u32 {
+    volume.metadata(path).unwrap().links
 }

@@ -79,6 +79,7 @@ fn replace_root(plan: &mut Plan, Arrival { id, payload, mark }: Arrival, displac
         return Err(Error::Invalid("the root of a volume cannot be a snapshot"));
     }
     plan.file(id)?.inode.require_directory()?;
+    require_flags(plan, NodeId::ROOT, Inode::require_unprotected)?;
     room::allow_removal(plan, NodeId::ROOT, &Place::tree(), Need::TreeRemoval)?;
     hide(plan, NodeId::ROOT)?;
     put_down(plan, id, payload, Home::Root)?;
