@@ -167,6 +167,13 @@ impl Batch {
         self
     }
 
+    /// Takes back whatever more has been [allowed](Batch::allow).
+    #[doc(hidden)]
+    pub fn allow_only(&mut self, need: Need) -> &mut Self {
+        self.need = need;
+        self
+    }
+
     /// Pays for the batch with this much of what [`Store::set_aside`](crate::Store::set_aside) has kept.
     #[doc(hidden)]
     pub fn draw(&mut self, bytes: u64) -> &mut Self {

@@ -44,6 +44,8 @@ mod links;
 mod migration;
 mod view;
 
+mod reconcile;
+
 mod files;
 mod nodes;
 mod stale;
@@ -66,6 +68,11 @@ pub mod sim;
 #[doc(hidden)]
 pub use pandofs_store::{Access, Identity, codec};
 pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
+
+#[doc(hidden)]
+pub use api::{BranchInfo, MergeOptions, Merged};
+#[doc(hidden)]
+pub use schema::BranchTerms;
 
 pub use api::{CloneOptions, Metadata, Publish, Stage};
 pub use attributes::{Attributes, Caller, Flags, Kind, New, NodeId, NodePath, Privileges, SetAttributes};

@@ -1,6 +1,7 @@
 //! The calls of a volume. Each finds its nodes, and hands a plan to the steps or a node to the readers.
 
 mod attributes;
+mod branches;
 mod data;
 mod held;
 mod names;
@@ -9,5 +10,6 @@ mod paths;
 mod stage;
 mod trees;
 
+pub use branches::{BranchInfo, MergeOptions, Merged};
 pub use stage::{Metadata, Publish, Stage};
 pub use trees::CloneOptions;

@@ -15,12 +15,13 @@ use crate::{Error, NodeId, NodePath, Result, Stale, View, Volume};
 pub struct CloneOptions {
     read_only: bool,
     replace: bool,
+    fills_empty_directory: bool,
 }
 
 impl CloneOptions {
     /// The default.
     pub const fn new() -> CloneOptions {
-        CloneOptions { read_only: false, replace: false }
+        CloneOptions { read_only: false, replace: false, fills_empty_directory: false }
     }
 
     /// Whether to make a snapshot, which nothing can change.
@@ -31,6 +32,12 @@ impl CloneOptions {
     /// Whether to swap out the destination if it exists.
     pub const fn replace(self, replace: bool) -> CloneOptions {
         CloneOptions { replace, ..self }
+    }
+
+    /// Lets a directory take the place of an empty, writable one even without `replace`.
+    #[doc(hidden)]
+    pub const fn fill_empty_directory(self) -> CloneOptions {
+        CloneOptions { fills_empty_directory: true, ..self }
     }
 }
 
@@ -61,7 +68,10 @@ impl Volume {
         self.change_tree(Terms::default(), |plan| {
             let slot = target.slot(plan)?;
             let replaced = slot.as_ref().map_or(Ok(Some(NodeId::ROOT)), |slot| plan.child(slot))?;
-            if replaced.is_some() && !options.replace {
+            let may_fill = options.fills_empty_directory
+                && plan.file(source.id)?.inode.is_directory()
+                && replaced != Some(source.id);
+            if replaced.is_some() && !options.replace && !(may_fill && slot.is_some()) {
                 return Err(Error::Exists);
             }
             let is_inside = slot.as_ref().is_some_and(|slot| plan.is_within(slot.parent, source.id));
@@ -77,7 +87,8 @@ impl Volume {
             };
             let nested = if is_inside { Nested::LeaveOutEarlier } else { Nested::Keep };
             let (id, payload) = clone_node(plan, source.id, nested, &to)?;
-            arrive(plan, Arrival { id, payload, mark: Some(mark) }, slot.as_ref(), Displace::Anything)?;
+            let displace = if options.replace { Displace::Anything } else { Displace::EmptyDirectory };
+            arrive(plan, Arrival { id, payload, mark: Some(mark) }, slot.as_ref(), displace)?;
             rolled_back.map_or(Ok(()), |old| keep_clones(plan, old, id))
         })
     }

@@ -35,6 +35,8 @@ pub(crate) struct Effects {
     pub(crate) released_blocks: u64,
     pub(crate) chores: Vec<Chore>,
     pub(crate) stale: Stale,
+    /// Nodes of which the caller gets a use, besides the one that the plan yields.
+    pub(crate) handed_out: Vec<NodeId>,
     /// Whether it has erased the hidden places for good.
     pub(crate) closes: bool,
     /// The names that come and go in directories with known gaps.

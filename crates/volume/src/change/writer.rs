@@ -103,7 +103,7 @@ impl Writer {
             None => apply()?,
         }
         effects.stale.nodes.extend(nodes.apply(std::mem::take(&mut plan.edits)));
-        handed_out.into_iter().try_for_each(|id| nodes.acquire(id))?;
+        handed_out.into_iter().chain(effects.handed_out.drain(..)).try_for_each(|id| nodes.acquire(id))?;
         nodes.is_closed |= effects.closes;
         plan.held.drain(..).for_each(|id| _ = nodes.release(id, 1));
         let has_abandoned = !nodes.abandoned.is_empty();

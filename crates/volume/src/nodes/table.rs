@@ -99,6 +99,11 @@ impl NodeTable {
         locate(id, self.is_closed, |id| self.file(id))
     }
 
+    /// Whether a node lies in no directory.
+    pub(crate) fn is_top(&self, id: NodeId) -> bool {
+        self.file(id).is_ok_and(|file| matches!(file.home, Home::Hidden(_)))
+    }
+
     /// The place of one of a node's names in the visible tree.
     pub(crate) fn visible_place(&self, id: NodeId) -> Option<Place> {
         let own = self.locate(id).ok().filter(|location| location.stored).map(|location| location.place);

@@ -1,6 +1,8 @@
 //! The keys and values that make up a volume. `docs/keys.md` gives the layouts byte by byte.
 //!
 //! ```text
+//! A directory user           that user may run tree commands below the directory with that number
+//! B directory                the directory with that number is a branch
 //! D place \0 a end           the start of an extent of a file with holes
 //! D place \0 b block         up to 4 KiB of a file
 //! H                          the header: version, serials, features
@@ -15,8 +17,10 @@
 //! ```
 //!
 //! A place is a path with a NUL after each name. Its first name is `t` for the visible tree, `l<scope>` for the
-//! bodies of hard-linked files, and `h<id>` for something hidden that does not outlive the process: removed or staged.
+//! bodies of hard-linked files, `g<id>` for the start of a branch, and `h<id>` for something hidden that does not
+//! outlive the process: removed or staged.
 
+mod branch;
 mod codec;
 mod data;
 mod header;
@@ -31,6 +35,8 @@ mod record;
 mod scope;
 mod update;
 
+pub use branch::BranchTerms;
+pub(crate) use branch::{Branch, Grant, directory_of};
 pub(crate) use codec::Decoder;
 pub(crate) use data::{DataKey, checked_block, decode_extent, encode_extent};
 pub(crate) use header::{HEADER_KEY, Header};

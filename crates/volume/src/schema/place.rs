@@ -35,6 +35,11 @@ impl Place {
         Place([&b"h"[..], &hexadecimal(id), &[0]].concat())
     }
 
+    /// The tree that a branch started as.
+    pub(crate) fn start(id: u64) -> Place {
+        Place([&b"g"[..], &hexadecimal(id), &[0]].concat())
+    }
+
     /// What every hidden place starts with. It is no place itself, and serves only to make prefixes.
     pub(crate) fn all_hidden() -> Place {
         Place(b"h".to_vec())

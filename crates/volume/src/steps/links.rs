@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::names::{add_alias, enter, pick_up, put_down, remove_alias, require_flags, require_free};
+use super::hidden::leave_litter;
+use super::names::{add_alias, enter, note_leaving, pick_up, put_down, remove_alias, require_flags, require_free};
 use super::orphans::{orphan, restore};
 use super::payload::Payload;
 use crate::change::{Chore, Plan};
@@ -39,6 +40,25 @@ pub(crate) fn link(plan: &mut Plan, id: NodeId, slot: &Slot) -> Result<()> {
     file.inode.add_link()?;
     note_change(plan, id)?;
     enter(plan, slot.clone(), id, payload)
+}
+
+/// Gives a file that has a name another, in a plan that may have changed its names already. They are counted when
+/// next they are asked for.
+pub(crate) fn link_uncounted(plan: &mut Plan, id: NodeId, slot: &Slot) -> Result<()> {
+    if let Home::Named(first) = plan.file(id)?.home.clone() {
+        share(plan, first, id)?;
+    }
+    plan.file(id)?.counted = Counted::Outdated;
+    enter(plan, slot.clone(), id, Payload::default())
+}
+
+/// Removes a name in the same way. If it was the last, the sweep takes the file.
+pub(crate) fn unlink_uncounted(plan: &mut Plan, slot: &Slot, id: NodeId, body: Body) -> Result<()> {
+    note_leaving(plan, slot, id)?;
+    remove_alias(plan, slot, body)?;
+    plan.file(id)?.counted = Counted::Outdated;
+    leave_litter(plan, Some([body.scope].into()));
+    Ok(())
 }
 
 fn count(plan: &Plan, body: Body) -> Result<Count> {

@@ -4,7 +4,7 @@ use super::payload::{COPY_BYTES_MAX, Payload};
 use crate::change::Plan;
 use crate::error::unless_damaged;
 use crate::nodes::{Home, Slot};
-use crate::schema::{BackReference, Body, Family, Inode, Pointer, Record, Scope};
+use crate::schema::{BackReference, Body, Family, Inode, Number, Pointer, Record, Scope};
 use crate::{Error, NodeId, Result};
 
 /// A directory drops the scopes that are gone when it comes to track this many, and at each doubling after that.
@@ -130,6 +130,13 @@ pub(crate) fn remove_alias(plan: &mut Plan, slot: &Slot, body: Body) -> Result<(
     plan.batch.delete(place.record_key()).delete(BackReference { body, directory, name: &slot.name }.key());
     plan.edits.names.insert(slot.clone(), None);
     Ok(())
+}
+
+/// Lets a directory be found by its number, which it returns.
+pub(crate) fn give_pointer(plan: &mut Plan, directory: NodeId) -> Result<Number> {
+    track(plan, directory, Vec::new())?;
+    plan.edits.moves_links = true;
+    Ok(plan.file(directory)?.inode.number)
 }
 
 /// Makes a directory and those above it track some scopes, and gives them parent pointers.

@@ -1,5 +1,6 @@
 //! The work that changes leave behind. A thread does it, and so does whoever needs the space now.
 
+mod branches;
 mod sweep;
 mod worker;
 

@@ -76,6 +76,7 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn sweep_litter(&mut self) -> Result<()> {
+        self.has_deleted |= super::branches::drop_dead(&self.sweeper.writer)?;
         let litter: Vec<_> = self.sweeper.view().prefix(Litter::KEYS).collect();
         for pair in litter {
             let Some((key, serial)) = unless_damaged(pair)? else { continue };

@@ -24,10 +24,10 @@ pub struct Entry {
     pub xattrs: Vec<(OsString, Vec<u8>)>,
     /// The same for all names of a hard-linked file. The others may lie outside the tree, or have been removed.
     pub link: Option<u64>,
-    pub(super) inode: Inode,
+    pub(crate) inode: Inode,
     pub(super) body: Option<Body>,
     /// Where its data, or its children, are.
-    pub(super) content: Place,
+    pub(crate) content: Place,
 }
 
 /// What a directory passes on to its entries, apart from its place and its path.
@@ -85,7 +85,7 @@ impl Entry {
         self.inode.is_tracked()
     }
 
-    pub(super) fn is_directory(&self) -> bool {
+    pub(crate) fn is_directory(&self) -> bool {
         self.inode.is_directory()
     }
 

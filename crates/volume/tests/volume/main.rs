@@ -1,6 +1,7 @@
 //! Tests of the volume through its public interface, on simulated disks.
 
 mod blocked;
+mod branches;
 mod clones;
 mod costs;
 mod crash;

@@ -25,24 +25,37 @@ pub(crate) enum Nested {
 /// Clones a node as it is stored, so this must come first in a plan. The clone is unmarked and has no home yet. Its
 /// ranges lie at `to`, which must be free.
 pub(crate) fn clone_node(plan: &mut Plan, source: NodeId, nested: Nested, to: &Place) -> Result<(NodeId, Payload)> {
-    let (location, mut inode) = (plan.locate(source)?, plan.file(source)?.inode.clone());
+    let (location, inode) = (plan.locate(source)?, plan.file(source)?.inode.clone());
     if location.removed {
         return Err(Error::NotFound);
     }
+    let room_bytes = if plan.is_tight { 0 } else { COPY_BYTES_MAX };
+    let (inode, payload) = clone_at(plan, (&location.place, inode), nested, to, room_bytes)?;
+    Ok((plan.insert(inode, false)?, payload))
+}
+
+/// The same for an inode whose contents lie at a place, and which need have no node. It makes none. A file of up to
+/// `room_bytes` is copied.
+pub(super) fn clone_at(
+    plan: &mut Plan,
+    (from, mut inode): (&Place, Inode),
+    nested: Nested,
+    to: &Place,
+    room_bytes: u64,
+) -> Result<(Inode, Payload)> {
     (inode.clone_root, inode.snapshot_root, inode.reserved) = (false, false, false);
     let number = inode.number.for_clone(plan.serial());
     let payload = if inode.is_directory() {
         let shift = number.scope.minus(inode.number.scope);
-        clone_directory(plan, &location.place, &mut inode, nested, to, shift)?
+        clone_directory(plan, from, &mut inode, nested, to, shift)?
     } else {
-        let room_bytes = if plan.is_tight { 0 } else { COPY_BYTES_MAX };
-        let mut payload = Payload::contents(&plan.view(), location.place, &inode, room_bytes)?;
+        let mut payload = Payload::contents(&plan.view(), from.clone(), &inode, room_bytes)?;
         payload.clone_ranges(&mut plan.batch, to);
         inode.links = 1;
         payload
     };
     inode.number = number;
-    Ok((plan.insert(inode, false)?, payload))
+    Ok((inode, payload))
 }
 
 fn clone_directory(

@@ -1,0 +1,31 @@
+//! The start of a branch: a clone that lies out of sight, and lasts as long as the branch.
+
+use pandofs_store::Need;
+
+use super::clone::{Nested, clone_at};
+use crate::Result;
+use crate::change::Plan;
+use crate::error::unless_damaged;
+use crate::links::scopes_below;
+use crate::schema::{Inode, Number, Place, Pointer};
+use crate::steps::hidden::erase_below;
+
+/// Keeps a clone of a directory as it is stored, and returns the id of its place.
+pub(crate) fn keep_start(plan: &mut Plan, directory: (&Place, Inode), nested: Nested) -> Result<u64> {
+    let id = plan.serial();
+    let place = Place::start(id);
+    let (inode, payload) = clone_at(plan, directory, nested, &place, 0)?;
+    plan.batch.put(place.record_key(), inode.encode(Number::ZERO));
+    payload.deliver(&mut plan.batch, &place);
+    if inode.is_tracked() {
+        plan.batch.put(Pointer::key(inode.number), Pointer::to(&place, Number::ZERO).encode(inode.number));
+    }
+    Ok(id)
+}
+
+pub(crate) fn erase_start(plan: &mut Plan, id: u64) -> Result<()> {
+    let (place, view) = (Place::start(id), plan.view());
+    let scopes = Inode::load(&view, &place, Number::ZERO).and_then(|inode| scopes_below(&view, &place, &inode));
+    plan.batch.delete(place.record_key()).allow(Need::CloneRemoval);
+    erase_below(plan, &place, unless_damaged(scopes)?)
+}
