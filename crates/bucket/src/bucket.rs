@@ -12,6 +12,7 @@ const FETCHES_MAX: usize = 3;
 /// The snapshots below one prefix of one bucket. Every call blocks, and any may be made from several threads.
 ///
 /// Any call that makes a request retries passing failures, and can then fail with [`Error::Unavailable`],
+/// [`Error::Untrusted`], [`Error::CredentialsUnavailable`], [`Error::ClockSkew`],
 /// [`Error::WrongCredentials`], [`Error::Denied`], [`Error::NoBucket`], [`Error::WrongRegion`] or [`Error::Refused`].
 /// A name that no snapshot can have is [`Error::Invalid`]. Each call lists only its other errors.
 pub struct Bucket {
@@ -24,7 +25,7 @@ impl Bucket {
     ///
     /// # Errors
     ///
-    /// [`Error::Invalid`] if the prefix, the address or the CA bundle cannot be used.
+    /// [`Error::Invalid`] if the prefix, the address or the proxy cannot be used.
     pub fn new(settings: Settings, name: &str, prefix: &str) -> Result<Bucket> {
         let prefix = prefix.trim_matches('/');
         if prefix.len() > 200 || check_name(prefix).is_err() {

@@ -12,12 +12,31 @@ pub enum Error {
     /// An address, a name or a setting cannot be used.
     #[error("{0}")]
     Invalid(String),
-    /// Neither the environment nor the named profile holds a key.
+    /// Neither the environment nor the named profile holds a key, or says where to get one.
     #[error(
         "no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or aws_access_key_id and \
-         aws_secret_access_key in the profile `{0}`"
+         aws_secret_access_key in the profile `{0}`; on EC2, credential_source = Ec2InstanceMetadata there uses the instance's role"
     )]
     NoCredentials(String),
+    /// The program or service that should give credentials did not.
+    #[error("cannot get credentials from {origin}: {cause}")]
+    CredentialsUnavailable {
+        /// The setting that names the program or service.
+        origin: String,
+        /// How it failed.
+        cause: String,
+    },
+    /// The store refuses the time of a request, and does not give one that it accepts.
+    #[error("the store's clock and this machine's disagree ({0}); set the one that is wrong")]
+    ClockSkew(String),
+    /// The certificate of the store, or of a proxy, is not trusted.
+    #[error("cannot trust {endpoint} ({cause}); AWS_CA_BUNDLE names a file of certificates to trust")]
+    Untrusted {
+        /// The scheme, host and port.
+        endpoint: String,
+        /// What is wrong with the certificate.
+        cause: String,
+    },
     /// The store does not accept the credentials.
     #[error("the store rejects the credentials ({0}); check the access key, its secret and any session token")]
     WrongCredentials(String),

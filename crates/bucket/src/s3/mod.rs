@@ -1,9 +1,20 @@
 //! The few S3 requests that a bucket needs, and the settings that they follow. This knows nothing of snapshots.
 
 mod client;
-mod profile;
+mod clock;
+mod credentials;
+mod endpoint;
+mod environment;
+mod listing;
+mod network;
+mod profiles;
+mod proxy;
 mod reply;
+mod request;
 mod settings;
+mod tls;
+mod trust;
 
-pub(crate) use client::{Client, Listed};
+pub(crate) use client::Client;
+pub(crate) use listing::Listed;
 pub use settings::{Choices, Settings};

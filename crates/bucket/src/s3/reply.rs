@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::Error;
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -12,7 +14,11 @@ pub(super) struct Reply {
     pub(super) status: u16,
     pub(super) length_bytes: Option<u64>,
     pub(super) region: Option<String>,
+    /// The time by the store's clock.
+    pub(super) date: Option<Timestamp>,
     pub(super) body: Vec<u8>,
+    /// The credentials of the request. Some stores repeat the request in their message, so these are taken out of it.
+    pub(super) secrets: Vec<String>,
 }
 
 impl Reply {
@@ -36,26 +42,49 @@ impl Reply {
             || (!self.succeeded() && passing.contains(&self.code()))
     }
 
-    /// Describes a failure. Some stores repeat the request in their message, so `secrets` are taken out.
-    pub(super) fn describe(&self, secrets: &[&str]) -> String {
+    pub(super) fn is_not_implemented(&self) -> bool {
+        self.status == 501 || (self.status == 400 && self.code() == "NotImplemented")
+    }
+
+    /// Whether this has a status that some store gives to a signature that it does not accept.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self.status, 400 | 401 | 403) && !self.is_passing_failure()
+    }
+
+    /// To a signed address at the wrong time, S3 answers `AccessDenied`, and only its message tells the cause.
+    pub(super) fn blames_clock(&self) -> bool {
+        let message = self.element("Message").unwrap_or_default().to_ascii_lowercase();
+        matches!(self.code(), "RequestTimeTooSkewed" | "RequestExpired" | "ExpiredRequest")
+            || ["request has expired", "not yet valid", "not valid yet"].iter().any(|words| message.contains(words))
+    }
+
+    /// The answer to a `HEAD` has no body, so it gives no cause.
+    pub(super) fn may_blame_token(&self) -> bool {
+        self.body.is_empty()
+            || matches!(self.code(), "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired" | "InvalidAccessKeyId")
+    }
+
+    /// Describes a failure.
+    pub(super) fn describe(&self) -> String {
         let message = self.element("Message").filter(|message| !message.contains("X-Amz-")).unwrap_or_default();
-        let message = secrets.iter().fold(message.to_owned(), |message, secret| message.replace(secret, "***"));
+        let message = self.secrets.iter().fold(message.to_owned(), |message, secret| message.replace(secret, "***"));
         let text = format!("{} {}: {message}", self.status, self.code());
         text.trim_end_matches([' ', ':', '.']).chars().filter(|letter| !letter.is_control()).take(300).collect()
     }
 
-    pub(super) fn error(&self, bucket: &rusty_s3::Bucket, secrets: &[&str]) -> Error {
+    pub(super) fn error(&self, bucket: &rusty_s3::Bucket) -> Error {
         let region = self.region.as_deref().or_else(|| self.element("Region"));
         if let (301 | 307 | 400, Some(region)) = (self.status, region.filter(|region| *region != bucket.region())) {
             return Error::WrongRegion(region.into());
         }
         match self.code() {
             "NoSuchBucket" => Error::NoBucket(bucket.name().into()),
+            _ if self.blames_clock() => Error::ClockSkew(self.describe()),
             code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken") => {
                 Error::WrongCredentials(code.into())
             }
-            _ if matches!(self.status, 401 | 403) => Error::Denied(self.describe(secrets)),
-            _ => Error::Refused(self.describe(secrets)),
+            _ if matches!(self.status, 401 | 403) => Error::Denied(self.describe()),
+            _ => Error::Refused(self.describe()),
         }
     }
 
@@ -82,7 +111,7 @@ mod tests {
 
     fn reply(status: u16, code: &str, message: &str) -> Reply {
         let body = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>").into_bytes();
-        Reply { status, length_bytes: None, region: None, body }
+        Reply { status, length_bytes: None, region: None, date: None, body, secrets: vec!["KEY".into(), "a/b".into()] }
     }
 
     #[test]
@@ -100,7 +129,7 @@ mod tests {
 
     #[test]
     fn a_message_that_repeats_a_credential_loses_it() {
-        assert_eq!(reply(403, "AccessDenied", "not KEY.").describe(&["KEY"]), "403 AccessDenied: not ***");
-        assert_eq!(reply(400, "Bad", "GET /?X-Amz-Security-Token=a%2Fb").describe(&["a/b"]), "400 Bad");
+        assert_eq!(reply(403, "AccessDenied", "not KEY.").describe(), "403 AccessDenied: not ***");
+        assert_eq!(reply(400, "Bad", "GET /?X-Amz-Security-Token=a%2Fb").describe(), "400 Bad");
     }
 }
