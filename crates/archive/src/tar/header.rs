@@ -121,6 +121,13 @@ impl Header {
         fits
     }
 
+    /// Stores `value` in GNU's big-endian form. Every field has room for an id, and the size's for any size.
+    pub(super) fn set_binary_number(&mut self, field: Field, value: u64) {
+        let bytes = &mut self.0[field];
+        bytes.copy_from_slice(&u128::from(value).to_be_bytes()[size_of::<u128>() - bytes.len()..]);
+        bytes[0] |= 0x80;
+    }
+
     /// Fills in the checksum.
     pub(super) fn seal(&mut self) -> &[u8] {
         let sum = self.sum(i32::from);
@@ -154,6 +161,14 @@ mod tests {
         assert_eq!(number(&[0xff; 12]), Some(-1));
         assert_eq!(number(b"\x80\x01\0\0\0\0\0\0\0\0\0\0"), None);
         assert_eq!(number(b"00000000009\0"), None);
+    }
+
+    #[test]
+    fn a_number_too_large_for_octal_is_stored_in_binary() {
+        let mut header = Header::new(flag::FILE);
+        header.set_binary_number(SIZE, 1 << 33);
+        header.set_binary_number(UID, u32::MAX.into());
+        assert_eq!((header.number(SIZE), header.number(UID)), (Some(1 << 33), Some(u32::MAX.into())));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 
 use super::header::{Field, Header};
 use super::input::Input;
+use super::pax::Records;
 use super::{BLOCK_BYTES, padding_bytes, parse_decimal};
 use crate::Result;
 use crate::entry::{Extent, data_bytes};
@@ -74,6 +75,21 @@ fn read_line(input: &mut Input<impl Read>) -> Result<Option<u64>> {
 pub(super) fn is_consistent(map: &[Extent], size_bytes: u64, stored_bytes: u64) -> bool {
     let end_bytes = map.iter().try_fold(0, |end_bytes, extent| (extent.start >= end_bytes).then_some(extent.end));
     end_bytes.is_some_and(|end_bytes| end_bytes <= size_bytes) && data_bytes(map) == stored_bytes
+}
+
+/// Names a sparse file so that a reader that does not know pax version 1 fails, where it would unpack the map and the
+/// packed data. Returns the name for the header. The real name must follow, since Python takes the later one.
+///
+/// GNU's older entry type is no answer. Docker, Podman and containerd refuse it, and old BusyBoxes skip it.
+pub(super) fn push_placeholder(records: &mut Records, is_alone: bool) -> &'static [u8] {
+    if is_alone {
+        // This archive may go through `tar -xO`, which makes no file. BusyBox skips a header with no name, and stops at
+        // the map. Some other readers would leave such a file out of a tree unnoticed.
+        return b"";
+    }
+    // No file can have either name.
+    records.push("path", format!("{:_<256}", "this-tar-cannot-unpack-sparse-files"));
+    b"GNUSparseFile.0/."
 }
 
 /// Encodes a map for pax version 1. GNU tar takes the size from the last extent, so an empty one marks the end.

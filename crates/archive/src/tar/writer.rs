@@ -37,13 +37,13 @@ impl<W: Write> Writer<W> {
                 stored_bytes = data_bytes(extents);
                 if stored_bytes < *size_bytes {
                     map = sparse::encode_pax_map(extents, *size_bytes);
+                    // The archive of a tree starts with a directory.
+                    let is_alone = self.position_bytes == 0;
+                    name = sparse::push_placeholder(&mut records, is_alone).into();
                     records.push("GNU.sparse.major", "1");
                     records.push("GNU.sparse.minor", "0");
-                    records.push("GNU.sparse.name", &name);
+                    records.push("GNU.sparse.name", path.as_os_str().as_bytes());
                     records.push("GNU.sparse.realsize", size_bytes.to_string());
-                    // A reader that knows nothing of holes must not put the packed form under the real name.
-                    name = [b"GNUSparseFile.0/", path.file_name().unwrap_or_default().as_bytes()].concat();
-                    name.truncate(header::NAME.len());
                 }
             }
             Body::Symlink(link) | Body::HardLink(link) => {
@@ -65,8 +65,13 @@ impl<W: Write> Writer<W> {
             (header::DEVICE_MAJOR, "SCHILY.devmajor", rustix::fs::major(device).into()),
             (header::DEVICE_MINOR, "SCHILY.devminor", rustix::fs::minor(device).into()),
         ] {
-            if !header.set_number(field, value) {
-                records.push(key, value.to_string());
+            if !header.set_number(field.clone(), value) {
+                // BusyBox ignores these records, and would take a zero in the header for the truth.
+                header.set_binary_number(field, value);
+                // Python loses its place in the archive when a sparse file has this one.
+                if key != "size" || map.is_empty() {
+                    records.push(key, value.to_string());
+                }
             }
         }
         header.set_number(header::MODE, metadata.mode.into());

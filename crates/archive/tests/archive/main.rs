@@ -4,4 +4,5 @@ mod common;
 mod damage;
 mod images;
 mod names;
+mod other_readers;
 mod round_trip;
