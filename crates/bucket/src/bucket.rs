@@ -12,8 +12,8 @@ const FETCHES_MAX: usize = 3;
 /// The snapshots below one prefix of one bucket. Every call blocks, and any may be made from several threads.
 ///
 /// Any call that makes a request retries passing failures, and can then fail with [`Error::Unavailable`],
-/// [`Error::Untrusted`], [`Error::CredentialsUnavailable`], [`Error::ClockSkew`],
-/// [`Error::WrongCredentials`], [`Error::Denied`], [`Error::NoBucket`], [`Error::WrongRegion`] or [`Error::Refused`].
+/// [`Error::Untrusted`], [`Error::CredentialsUnavailable`], [`Error::WrongCredentials`], [`Error::ClockSkew`],
+/// [`Error::Denied`], [`Error::NoBucket`], [`Error::WrongRegion`] or [`Error::Refused`].
 /// A name that no snapshot can have is [`Error::Invalid`]. Each call lists only its other errors.
 pub struct Bucket {
     pub(crate) client: Client,
