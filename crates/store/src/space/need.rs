@@ -13,13 +13,14 @@ pub enum Need {
     Metadata,
     /// Removing or replacing a whole tree.
     TreeRemoval,
-    /// A merge that frees more than it takes, though maybe only after compactions.
+    /// A merge that frees more than it takes, though maybe only after compactions or other merges.
     Purge,
     /// Removing what nothing shares.
     Removal,
     /// The same with a range delete, which needs no merge to take effect.
     RangeRemoval,
-    /// Removing a clone, which may be what keeps all the other removals from freeing anything.
+    /// Removing a clone, which may be what keeps all the other removals from freeing anything, or
+    /// anything that is known to free far more than it takes.
     CloneRemoval,
     /// A compaction, or a merge of whole small runs, which frees more than it takes at the next checkpoint.
     Compaction,

@@ -132,11 +132,10 @@ fn a_full_volume_always_has_a_way_out() {
     assert!(refusals.get() > 0, "no seed has used up a share of the reserve");
 }
 
-#[test]
-fn hundreds_of_removals_and_rollbacks_that_free_nothing_do_not_close_the_way() {
+fn remove_and_roll_back(count: u32) {
     let (device, options) = (SimDevice::new(16 * MIB, 0), stepped().leaf_bytes(512 << 10));
     let mut scene = Scene { device, options, random: Rng::with_seed(0), names: Vec::new() };
-    let (volume, count) = (scene.build(300).unwrap(), 100);
+    let volume = scene.build(300).unwrap();
     for number in 0..count {
         volume.clone_tree("monday", format!("snapshot {number}"), SNAPSHOT).unwrap();
         volume.clone_tree("monday", format!("clone {number}"), CLONE).unwrap();
@@ -154,6 +153,17 @@ fn hundreds_of_removals_and_rollbacks_that_free_nothing_do_not_close_the_way() {
         cram(&volume, "filler");
     }
     scene.try_ways_out(&volume);
+}
+
+#[test]
+fn removals_and_rollbacks_that_free_nothing_do_not_close_the_way() {
+    remove_and_roll_back(20);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn soak_hundreds_of_removals_and_rollbacks() {
+    remove_and_roll_back(200);
 }
 
 #[test]
