@@ -186,7 +186,7 @@ impl Options {
     }
 
     /// At creation: the size of a leaf and of an interior node's buffer. By default it is 4 MiB, and more for a store
-    /// of over 2.5 TiB.
+    /// of over 2 TiB.
     pub fn leaf_bytes(mut self, bytes: usize) -> Self {
         (self.shape.leaf_bytes, self.has_leaf_bytes) = (bytes as u64, true);
         self

@@ -10,9 +10,9 @@ use crate::error::{Error, Result};
 use crate::options::{Options, Shape, validate_label};
 use crate::space::Allocator;
 
-/// A leaf takes about a kilobyte of memory, so a store of a known size gets leaves large enough to need no more than
-/// this many. They then stay under 1 GiB.
-const MAX_LEAVES: u64 = 5 << 17;
+/// A leaf takes about 1.25 KiB of memory, so a store of a known size gets leaves large enough to need no more than
+/// this many. Together with the default cache and memtables they then stay under 1 GiB.
+const MAX_LEAVES: u64 = 1 << 19;
 
 pub(crate) fn create(device: impl Device, options: Options) -> Result<Engine> {
     if !options.writable() {
