@@ -23,7 +23,10 @@ fn take_snapshots(count: u32) {
         patch(&volume, "work/file", 0, &number.to_le_bytes());
         // What is in memory would be read without being counted.
         volume.seal().unwrap();
-        while volume.step().unwrap() {}
+        // A step sweeps every snapshot's scope, which the thread does at most once a minute.
+        if number < 50 || number >= count - 50 || number % 500 == 0 {
+            while volume.step().unwrap() {}
+        }
         costs.push(snapshot(&volume, number));
     }
     // A query passes more layers or fewer, as the merges fall.

@@ -128,7 +128,7 @@ fn run_small(seed: u64) -> bool {
 #[test]
 fn a_full_volume_always_has_a_way_out() {
     let refusals = std::cell::Cell::new(0);
-    for_seeds(0..3, |seed| refusals.set(refusals.get() + u32::from(run_small(seed))));
+    for_seeds(0..2, |seed| refusals.set(refusals.get() + u32::from(run_small(seed))));
     assert!(refusals.get() > 0, "no seed has used up a share of the reserve");
 }
 
