@@ -6,6 +6,7 @@
 
 mod call;
 mod commands;
+mod expiry;
 mod failure;
 mod image;
 mod memory;

@@ -3,9 +3,12 @@
 //! The command sends an ioctl on any directory of the mount, which tells the server where it is. The
 //! answer is a *ticket*: the name of a fresh abstract Unix socket, and a secret to say on it. From there on the two
 //! share an ordinary socket, which is fast, closes when either side dies, and tells the server who is asking.
+//!
+//! An abstract socket belongs to one network namespace. A command in another offers one end of a pair of its own, and
+//! the server takes that from its process.
 
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
@@ -17,8 +20,9 @@ use pandofs_volume::NodeId;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::ioctl::{Getter, Opcode};
+use rustix::ioctl::{Getter, Opcode, Setter};
 use rustix::net::{Shutdown, sockopt};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::rand::GetRandomFlags;
 
 use crate::traffic::Counter;
@@ -28,6 +32,8 @@ use crate::{Error, Result};
 type Ticket = [[u8; 16]; 2];
 
 pub(crate) const TICKET_IOCTL: Opcode = rustix::ioctl::opcode::read::<Ticket>(0xbe, 0x70);
+
+pub(crate) const OFFER_IOCTL: Opcode = rustix::ioctl::opcode::write::<RawFd>(0xbe, 0x71);
 
 /// How long a ticket is good for.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -42,6 +48,8 @@ const WAITING_TICKETS_MAX: usize = 1024;
 pub struct Session {
     /// The socket whose other end [`connect`] returned.
     pub stream: Arc<UnixStream>,
+    /// The caller's process, or 0 if the server cannot see it.
+    pub process: u32,
     /// The caller's user.
     pub uid: u32,
     /// The caller's group.
@@ -62,15 +70,35 @@ pub fn connect(directory: &Path) -> Result<UnixStream> {
         Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM => Error::Exhausted(directory.into(), errno.into()),
         _ => Error::at(directory, errno),
     })?;
-    let mut stream = UnixStream::connect_addr(&address(name)?).map_err(|error| match error.kind() {
-        io::ErrorKind::ConnectionRefused if rustix::fs::fstatfs(&handle).is_err() => {
-            Error::ServerGone(directory.into())
-        }
-        io::ErrorKind::ConnectionRefused => Error::Unreachable(directory.into()),
-        _ => error.into(),
-    })?;
-    stream.write_all(&secret)?;
-    Ok(stream)
+    match UnixStream::connect_addr(&address(name)?) {
+        Ok(mut stream) => Ok(stream.write_all(&secret).map(|()| stream)?),
+        Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error.into()),
+        Err(_) if rustix::fs::fstatfs(&handle).is_err() => Err(Error::ServerGone(directory.into())),
+        Err(_) => offer(&handle).map_err(|_| Error::Unreachable(directory.into())),
+    }
+}
+
+fn offer(directory: &OwnedFd) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    // SAFETY: the opcode holds the size of a descriptor, and the kernel only reads that much.
+    unsafe { rustix::ioctl::ioctl(directory, Setter::<OFFER_IOCTL, RawFd>::new(theirs.as_raw_fd())) }?;
+    Ok(ours)
+}
+
+/// The process, user and group at the other end. The process is 0 if it lies outside this one's namespace.
+fn peer_of(stream: &UnixStream) -> io::Result<libc::ucred> {
+    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the option fills this structure, whose length is given.
+    let status = unsafe {
+        libc::getsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &raw mut length,
+        )
+    };
+    if status == 0 { Ok(peer) } else { Err(io::Error::last_os_error()) }
 }
 
 fn address(name: [u8; 16]) -> io::Result<SocketAddr> {
@@ -107,17 +135,39 @@ impl Control {
         let listener = self.track(UnixListener::bind_addr(&address(ticket[0])?)?)?;
         // Only this answer can tell the command that the server has no descriptor left for its connection.
         let spare = listener.try_clone()?;
+        self.handle(directory, move |control| {
+            let _waiting = control.waiting_tickets.enter();
+            drop(spare);
+            admit(&listener, ticket[1])
+        })?;
+        Ok(ticket)
+    }
+
+    /// Takes the socket that a process offers. The kernel lets a server do that if it could debug the process.
+    pub(crate) fn take_offer(self: &Arc<Self>, directory: NodeId, process: u32, descriptor: u32) -> io::Result<()> {
+        let source =
+            rustix::process::pidfd_open(Pid::from_raw(process as i32).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        let stream =
+            UnixStream::from(rustix::process::pidfd_getfd(source, descriptor as RawFd, PidfdGetfdFlags::empty())?);
+        // A socket that leads to some other process would lend the caller that one's credentials.
+        if peer_of(&stream)?.pid as u32 != process {
+            return Err(Errno::PERM.into());
+        }
+        self.handle(directory, |_| Ok(stream))
+    }
+
+    fn handle(
+        self: &Arc<Self>,
+        directory: NodeId,
+        connect: impl FnOnce(&Self) -> io::Result<UnixStream> + Send + 'static,
+    ) -> io::Result<()> {
         let control = self.clone();
         let wait_and_handle = move || -> io::Result<()> {
-            let waiting = control.waiting_tickets.enter();
-            drop(spare);
-            let stream = control.track(admit(&listener, ticket[1])?)?;
-            drop((listener, waiting));
-            let caller = sockopt::socket_peercred(&*stream)?;
-            (control.handler)(Session { stream, uid: caller.uid.as_raw(), gid: caller.gid.as_raw(), directory });
+            let stream = control.track(connect(&control)?)?;
+            let libc::ucred { pid, uid, gid } = peer_of(&stream)?;
+            (control.handler)(Session { stream, process: pid as u32, uid, gid, directory });
             Ok(())
         };
-
         let mut state = self.state.lock();
         state.threads.retain(|thread| !thread.is_finished());
         state.threads.push(thread::Builder::new().name("command".into()).spawn(|| {
@@ -125,7 +175,7 @@ impl Control {
                 tracing::debug!("a command did not connect: {error}");
             }
         })?);
-        Ok(ticket)
+        Ok(())
     }
 
     /// Lets [`Control::close`] wake whoever reads from a socket, for as long as the result is kept.

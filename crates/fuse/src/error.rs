@@ -45,7 +45,7 @@ pub enum Error {
     #[error("{}: the server cannot take another command: {}; try again, or raise its limits on files and threads", .0.display(), .1)]
     Exhausted(PathBuf, io::Error),
     /// The server answered, but its socket cannot be reached.
-    #[error("{}: the server is in another network namespace; run the command where it was mounted", .0.display())]
+    #[error("{}: the server is in another network namespace and cannot reach this process; run the command where it was mounted, or mount as root", .0.display())]
     Unreachable(PathBuf),
     /// Any other failure of a system call.
     #[error(transparent)]

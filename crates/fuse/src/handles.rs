@@ -27,6 +27,10 @@ impl Handle {
         self.0 & bits == bits
     }
 
+    pub(crate) fn writes(self) -> bool {
+        self.has(Self::WRITES)
+    }
+
     /// Whether its reads and writes bypass the page cache.
     pub(crate) fn is_direct(self) -> bool {
         self.has(Self::DIRECT)
@@ -92,6 +96,10 @@ impl OpenFiles {
 
     pub(crate) fn is_mappable(&self, node: NodeId) -> bool {
         self.0.lock().get(&node).is_some_and(|file| file.mappable > 0)
+    }
+
+    pub(crate) fn all(&self) -> Vec<NodeId> {
+        self.0.lock().keys().copied().collect()
     }
 
     /// In the order of their numbers.

@@ -45,6 +45,10 @@ impl Listings {
         }
     }
 
+    pub(crate) fn open_directories(&self) -> Vec<NodeId> {
+        self.handles.lock().keys().copied().collect()
+    }
+
     /// Whether the caller's handle is the directory's only one.
     pub(crate) fn is_open_once(&self, directory: NodeId) -> bool {
         self.handles.lock().get(&directory) == Some(&1)

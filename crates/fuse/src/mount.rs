@@ -13,6 +13,8 @@ use crate::channel::Channel;
 use crate::control::{Control, Session};
 use crate::guard::Guard;
 use crate::housekeeping::Housekeeping;
+use crate::jobs::Jobs;
+use crate::limits::Limits;
 use crate::mappings::Mappings;
 use crate::mount_point::{MountPoint, widen_read_ahead};
 use crate::numbers::InodeNumbers;
@@ -79,18 +81,23 @@ impl Mount {
             mount_point,
             cache: cache.clone(),
             mappings: mappings.clone(),
+            listings: Arc::default(),
+            jobs: Arc::new(Jobs::new(volume.clone())),
+            limits: Arc::new(Limits::new(volume.clone())),
             statistics: Arc::default(),
         });
         let handling = server.clone();
         let control = Arc::new(Control::new(move |session| {
-            let _running = handling.cache.renames.begin_command();
+            let _running = handling.begin_change();
             handler(session, &handling);
         }));
         let context = Context {
             kernel,
             numbers: InodeNumbers::new(volume.clone(), options.inode32),
             preload: Preload::new(volume.clone(), channel.clone()),
-            listings: Default::default(),
+            listings: server.listings.clone(),
+            jobs: server.jobs.clone(),
+            limits: server.limits.clone(),
             interest: Default::default(),
             control: control.clone(),
             volume,
@@ -121,6 +128,11 @@ impl Mount {
         })?;
         threads.guarding = Some((keep, guarding));
         Ok(())
+    }
+
+    /// The mount as commands see it, for work that no command asks for.
+    pub fn server(&self) -> Arc<Server> {
+        self.server.clone()
     }
 
     /// A means to end the mount from another thread.

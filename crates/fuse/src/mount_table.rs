@@ -51,15 +51,20 @@ pub struct Covering {
 /// The mounts on anything below the root of a device, in every mount namespace that this process may look into.
 /// When a name leaves the kernel's cache, it loses its mounts in all of them.
 pub(crate) fn coverings(device: u64) -> Vec<Covering> {
+    of_every_namespace().flat_map(|(process, mounts)| coverings_in(&mounts, device, process)).collect()
+}
+
+/// The mounts of this process's namespace, and then those of each other one, with a process that is in it.
+pub(crate) fn of_every_namespace() -> impl Iterator<Item = (Option<u32>, Vec<MountEntry>)> {
     let others = fs::read_dir("/proc").into_iter().flatten().flatten();
     let others = others.filter_map(|entry| Some((Some(entry.file_name().to_str()?.parse().ok()?), entry.path())));
-    let (mut namespaces, mut coverings) = (HashSet::new(), Vec::new());
-    for (process, directory) in std::iter::once((None, "/proc/self".into())).chain(others) {
-        if fs::read_link(directory.join("ns/mnt")).is_ok_and(|namespace| namespaces.insert(namespace)) {
-            coverings.extend(coverings_in(&mounts_of(&directory), device, process));
-        }
-    }
-    coverings
+    let mut namespaces = HashSet::new();
+    std::iter::once((None, PathBuf::from("/proc/self")))
+        .chain(others)
+        .filter(move |(_, directory)| {
+            fs::read_link(directory.join("ns/mnt")).is_ok_and(|namespace| namespaces.insert(namespace))
+        })
+        .map(|(process, directory)| (process, mounts_of(&directory)))
 }
 
 fn coverings_in(mounts: &[MountEntry], device: u64, process: Option<u32>) -> Vec<Covering> {

@@ -1,16 +1,21 @@
 //! What a command may ask of a running mount.
 
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 
 use pandofs_volume::{NodeId, Stale, Volume};
 
 use crate::cache::KernelCache;
+use crate::jobs::{Job, Jobs};
+use crate::limits::Limits;
+use crate::listings::Listings;
 use crate::mappings::{Frozen, Mappings};
 use crate::mount_point::MountPoint;
 use crate::mount_table::{self, Covering};
 use crate::statistics::{RequestStatistics, Statistics};
+use crate::usage;
 
 /// A running mount, as a command's handler sees it.
 pub struct Server {
@@ -18,7 +23,31 @@ pub struct Server {
     pub(crate) mount_point: Arc<MountPoint>,
     pub(crate) cache: Arc<KernelCache>,
     pub(crate) mappings: Arc<Mappings>,
+    pub(crate) listings: Arc<Listings>,
+    pub(crate) jobs: Arc<Jobs>,
+    pub(crate) limits: Arc<Limits>,
     pub(crate) statistics: Arc<Statistics>,
+}
+
+/// A job, which lasts until this is dropped.
+pub struct RunningJob<'a> {
+    server: &'a Server,
+    /// The job.
+    pub job: Arc<Job>,
+}
+
+impl Drop for RunningJob<'_> {
+    fn drop(&mut self) {
+        let Self { server, job } = self;
+        server.jobs.finish(job);
+        if job.is_hidden {
+            let mut stale = Stale::default();
+            stale.entries.extend(job.trees.iter().map(|(base, _)| (*base, job.door.clone().into())));
+            if let Err(error) = server.cache.invalidate(&stale) {
+                tracing::warn!("a job's copy stays in the kernel's cache: {error}");
+            }
+        }
+    }
 }
 
 impl Server {
@@ -37,22 +66,54 @@ impl Server {
     }
 
     /// Does the same, and stops those programs at their next store until the result is dropped. The volume then holds
-    /// one instant of the tree. The files that they have stored to leave the kernel's cache.
-    pub fn freeze(&self, tree: NodeId) -> io::Result<Frozen<'_>> {
-        self.mappings.freeze(tree)
+    /// one instant of the trees. The files that they have stored to leave the kernel's cache.
+    pub fn freeze(&self, trees: &[NodeId]) -> io::Result<Frozen<'_>> {
+        self.mappings.freeze(trees)
     }
 
     /// Drops from the kernel's caches what a change made directly on the volume has outdated. Call it before
     /// reporting the change as done.
     pub fn invalidate(&self, stale: &Stale) -> io::Result<()> {
+        stale.nodes.iter().for_each(|node| self.limits.forget_totals_above(*node));
         self.cache.invalidate(stale)
     }
 
-    /// A mount at or below one of these paths of the volume, which removing that path would detach. The number is
-    /// that of the path.
-    pub fn mount_inside(&self, paths: &[impl AsRef<Path>]) -> Option<(usize, Covering)> {
-        let mut coverings = mount_table::coverings(self.mount_point.device()?).into_iter();
-        coverings.find_map(|mount| Some((paths.iter().position(|path| mount.path.starts_with(path))?, mount)))
+    /// Keep the result from before a change that is not a command's until that has been invalidated.
+    pub fn begin_change(&self) -> impl Sized {
+        self.cache.renames.begin_command()
+    }
+
+    /// Call it before making a branch that has a limit.
+    pub fn enforce_limits(&self) {
+        self.limits.enable();
+    }
+
+    /// Starts a job that will mount each copy over its base. The caller keeps those nodes in use meanwhile. If they are
+    /// hidden, the copies can be opened under the job's [`door`](Job::door). The job is to end when `line` closes.
+    pub fn begin_job(
+        &self,
+        trees: &[(NodeId, NodeId)],
+        is_hidden: bool,
+        process: u32,
+        line: Arc<UnixStream>,
+    ) -> io::Result<RunningJob<'_>> {
+        Ok(RunningJob { server: self, job: self.jobs.begin(trees, is_hidden, process, line)? })
+    }
+
+    /// The jobs whose base or copy lies at or below a directory.
+    pub fn jobs_within(&self, tree: NodeId) -> Vec<Arc<Job>> {
+        self.jobs.within(tree)
+    }
+
+    /// Whether a process has something open, mounted or as its directory at or below a path of the volume.
+    pub fn is_in_use(&self, tree: &Path) -> bool {
+        let open = self.mappings.open_files.all().into_iter().chain(self.listings.open_directories());
+        self.mount_point.device().is_none_or(|device| usage::is_in_use(&self.volume, device, tree, open))
+    }
+
+    /// What is mounted on the volume's files and directories. Removing or replacing one would detach that.
+    pub fn coverings(&self) -> Vec<Covering> {
+        self.mount_point.device().map(mount_table::coverings).unwrap_or_default()
     }
 
     /// The kinds of request seen since mounting.

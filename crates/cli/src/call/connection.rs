@@ -1,6 +1,6 @@
 //! The half of a command that calls an operation and feeds it.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -10,6 +10,7 @@ use std::thread::{self, Scope};
 
 use pandofs_volume::Volume;
 use rustix::net::sockopt;
+use serde::de::DeserializeOwned;
 
 use super::context::Site;
 use super::data::{Completeness, Incoming, Outgoing};
@@ -40,6 +41,27 @@ pub(crate) struct Feed {
     data: Outgoing,
     /// Absent once the end is confirmed.
     control: Option<Arc<UnixStream>>,
+}
+
+/// A call that goes on until it is finished or dropped. Its descriptor turns readable if the server ends it.
+pub(crate) struct OpenCall {
+    control: BufReader<UnixStream>,
+    data: UnixStream,
+}
+
+impl OpenCall {
+    /// Ends the operation's input, and waits for its outcome.
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.control.get_ref().write_all(wire::END_OF_INPUT)?;
+        self.data.shutdown(Shutdown::Write)?;
+        wire::receive_outcome(&mut self.control, &Progress::default())
+    }
+}
+
+impl AsFd for OpenCall {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.data.as_fd()
+    }
 }
 
 impl Connection {
@@ -108,6 +130,22 @@ impl Connection {
         .about(&self.subject)
     }
 
+    /// Starts an operation on a mount, and returns the first line of its output. It leaves no thread behind.
+    pub(crate) fn begin<O: Operation<Report = ()>, T: DeserializeOwned>(&self, operation: &O) -> Result<(T, OpenCall)> {
+        let Route::Mount(directory) = &self.route else { return Err(place::not_mounted().about(&self.subject)) };
+        let begin = || {
+            let control = pandofs_fuse::connect(directory).map_err(|error| mount_failure(error, directory))?;
+            let ((data, theirs), mut line) = (UnixStream::pair()?, String::new());
+            wire::send_request(&control, theirs, O::NAME, operation)?;
+            let mut call = OpenCall { control: BufReader::new(control), data };
+            if BufReader::new(&call.data).read_line(&mut line).unwrap_or(0) == 0 {
+                wire::receive_outcome::<()>(&mut call.control, &Progress::default())?;
+            }
+            Ok::<_, Failure>((serde_json::from_str(&line).map_err(|_| wire::other_release())?, call))
+        };
+        begin().about(&self.subject)
+    }
+
     /// Releases an image.
     pub(crate) fn close(self) -> Result<()> {
         match self.route {
@@ -124,9 +162,7 @@ impl Connection {
             }
             Route::Image(volume) => {
                 let (ours, theirs) = UnixStream::pair()?;
-                scope.spawn(move || {
-                    operation::serve(wire::receive_request(theirs.into())?, Site { volume, server: None })
-                });
+                scope.spawn(move || operation::serve(wire::receive_request(theirs.into())?, Site::unmounted(volume)));
                 Ok(ours)
             }
         }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use pandofs_fuse::{Frozen, Server};
-use pandofs_volume::{NodeId, Stale, View, Volume};
+use pandofs_fuse::{Frozen, Server, Session};
+use pandofs_volume::{NodeId, NodePath, Stale, View, Volume};
 
 use super::data::{Incoming, Outgoing};
+use super::guest::Guest;
+use crate::expiry::Expiry;
 use crate::failure::{About, Result};
 use crate::place::Address;
 use crate::progress::Progress;
@@ -23,6 +25,29 @@ pub(crate) struct Site<'a> {
     /// Its long calls fail once the command has gone.
     pub(crate) volume: &'a Volume,
     pub(crate) server: Option<&'a Server>,
+    pub(crate) session: Option<&'a Session>,
+    pub(crate) expiry: Option<&'a Expiry>,
+    /// The caller, unless they may do everything.
+    pub(crate) guest: Option<&'a Guest>,
+}
+
+/// One use of a node.
+pub(crate) struct Held<'a> {
+    volume: &'a Volume,
+    pub(crate) node: NodeId,
+}
+
+impl<'a> Held<'a> {
+    /// Takes over a use that has been counted already.
+    pub(crate) fn adopt(volume: &'a Volume, node: NodeId) -> Self {
+        Self { volume, node }
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.volume.forget(self.node, 1);
+    }
 }
 
 impl<'a> std::ops::Deref for Context<'a> {
@@ -34,6 +59,18 @@ impl<'a> std::ops::Deref for Context<'a> {
 }
 
 impl<'a> Site<'a> {
+    pub(super) fn unmounted(volume: &'a Volume) -> Self {
+        Self { volume, server: None, session: None, expiry: None, guest: None }
+    }
+
+    pub(crate) fn hold(&self, address: &Address) -> Result<Held<'a>> {
+        self.hold_path(&address.path()).about(address)
+    }
+
+    pub(crate) fn hold_path(&self, path: &NodePath) -> Result<Held<'a>> {
+        Ok(Held::adopt(self.volume, self.volume.resolve_at(path)?.node()))
+    }
+
     /// The volume as it is now, and where each address leads from its root then. Those paths hold for that view alone.
     pub(crate) fn observe(&self, addresses: &[&Address]) -> Result<(View, Vec<PathBuf>)> {
         let paths: Vec<_> = addresses.iter().map(|address| address.path()).collect();
@@ -59,9 +96,9 @@ impl<'a> Site<'a> {
         Ok(self.server.map_or(Ok(()), |server| server.write_back(trees))?)
     }
 
-    /// Does that for one tree, and stops those programs until the result is dropped.
-    pub(crate) fn freeze(&self, tree: NodeId) -> Result<Option<Frozen<'a>>> {
-        Ok(self.server.map(|server| server.freeze(tree)).transpose()?)
+    /// Does that, and stops those programs until the result is dropped.
+    pub(crate) fn freeze(&self, trees: &[NodeId]) -> Result<Option<Frozen<'a>>> {
+        Ok(self.server.map(|server| server.freeze(trees)).transpose()?)
     }
 
     /// Makes a change to whole trees visible through the mount, and durable.

@@ -45,7 +45,7 @@ impl Read for Incoming {
 
 /// The writing side of a data socket.
 pub(crate) struct Outgoing {
-    pub(super) socket: Arc<UnixStream>,
+    pub(crate) socket: Arc<UnixStream>,
     pub(super) has_failed: bool,
 }
 

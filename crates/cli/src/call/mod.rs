@@ -10,9 +10,11 @@
 mod connection;
 mod context;
 mod data;
+mod guest;
 mod operation;
 pub(crate) mod wire;
 
-pub(crate) use connection::{Connection, Route};
-pub(crate) use context::{Context, Site};
+pub(crate) use connection::{Connection, OpenCall, Route};
+pub(crate) use context::{Context, Held, Site};
+pub(crate) use guest::{Claim, Guest};
 pub(crate) use operation::{Operation, Registered, register, serve};

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::context::{Context, Site};
 use super::data::{Completeness, Incoming, Outgoing};
+use super::guest::Claim;
 use super::wire::{self, Reply, Request, Shared};
 use crate::commands::OPERATIONS;
 use crate::failure::{Failure, Result};
@@ -26,6 +27,11 @@ pub(crate) trait Operation: Serialize + DeserializeOwned {
     /// Whether it has no input, output or progress. It then needs no thread to watch its command.
     const IS_BRIEF: bool = false;
     type Report: Serialize + DeserializeOwned + Send;
+
+    /// What it does to which trees, if a guest may run it at all.
+    fn claims(&self) -> Option<Vec<Claim<'_>>> {
+        None
+    }
 
     fn run(self, context: &mut Context) -> Result<Self::Report>;
 }
@@ -74,7 +80,11 @@ fn serve_as<O: Operation>(request: Request, site: Site) -> io::Result<()> {
         if !O::IS_BRIEF {
             thread::Builder::new().name("watch".into()).spawn_scoped(scope, watch)?;
         }
-        let run = || serde_json::from_str::<O>(&arguments).map_err(|_| wire::other_release())?.run(&mut context);
+        let run = || {
+            let operation = serde_json::from_str::<O>(&arguments).map_err(|_| wire::other_release())?;
+            site.guest.iter().try_for_each(|guest| guest.authorize(site.volume, operation.claims()))?;
+            operation.run(&mut context)
+        };
         let outcome = panic::catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(Failure::new("pandofs met a bug of its own").advice("see the system log")));
         let replies = replies.lock();

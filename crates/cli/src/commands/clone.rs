@@ -6,7 +6,7 @@ use pandofs_volume::{Access, CloneOptions, Error, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::destination;
-use crate::call::{Context, Operation};
+use crate::call::{Claim, Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 use crate::place::{Address, Place};
@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     /// What to clone
     #[arg(value_name = "SRC")]
     source: PathBuf,
-    /// The clone's own name, in the same volume
+    /// The clone's own name, in the same volume; it may be an empty directory
     #[arg(value_name = "DST")]
     destination: PathBuf,
 }
@@ -66,6 +66,10 @@ impl Operation for CloneTree {
     const IS_BRIEF: bool = true;
     type Report = ();
 
+    fn claims(&self) -> Option<Vec<Claim<'_>>> {
+        Some(vec![Claim::Copy(&self.source), Claim::Change(&self.destination)])
+    }
+
     fn run(self, context: &mut Context) -> Result<()> {
         let (source, destination) = (self.source.path(), self.destination.path());
         let source_node = context.node(&self.source)?;
@@ -75,9 +79,17 @@ impl Operation for CloneTree {
             destination::require_directory
         };
         require(context.site, &self.destination)?;
-        destination::require_no_mounts(context.site, self.replace.then_some(&self.destination).as_slice())?;
-        let options = CloneOptions::new().read_only(self.read_only).replace(self.replace);
-        let frozen = context.freeze(source_node)?;
+        let may_be_empty = || {
+            context
+                .volume
+                .metadata_at(&destination)
+                .is_ok_and(|found| found.kind == Kind::Directory && found.links == 2)
+        };
+        if self.replace || may_be_empty() {
+            destination::require_unused(context.site, &[&self.destination])?;
+        }
+        let options = CloneOptions::new().read_only(self.read_only).replace(self.replace).fill_empty_directory();
+        let frozen = context.freeze(&[source_node])?;
         let cloned = context.volume.clone_tree_at(&source, &destination, options);
         drop(frozen);
         let is_directory = |path| context.volume.metadata_at(path).is_ok_and(|found| found.kind == Kind::Directory);

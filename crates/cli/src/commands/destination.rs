@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use pandofs_fuse::{Covering, Job};
 use pandofs_volume::{Error, NodePath};
 
 use crate::call::Site;
@@ -29,24 +30,41 @@ pub(super) fn require_place_for_snapshot(site: Site, address: &Address) -> Resul
     require_directory(site, address)
 }
 
-/// Refuses to take away trees that have something mounted in them, which the kernel would detach.
-pub(super) fn require_no_mounts(site: Site, trees: &[&Address]) -> Result<()> {
-    let Some(server) = site.server.filter(|_| !trees.is_empty()) else { return Ok(()) };
-    let Some((index, mount)) = server.mount_inside(&site.observe(trees)?.1) else { return Ok(()) };
+/// Refuses to take away trees that a job uses, or that have something mounted in them, which the kernel would detach.
+pub(super) fn require_unused(site: Site, trees: &[&Address]) -> Result<()> {
+    let existing = Vec::from_iter(trees.iter().filter_map(|&tree| Some((tree, site.node(tree).ok()?))));
+    let Some(server) = site.server.filter(|_| !existing.is_empty()) else { return Ok(()) };
+    let (paths, coverings) =
+        (site.observe(&Vec::from_iter(existing.iter().map(|(tree, _)| *tree)))?.1, server.coverings());
+    for ((tree, node), path) in existing.into_iter().zip(paths) {
+        let mount = || coverings.iter().find(|mount| mount.path.starts_with(&path)).map(busy_with_mount);
+        if let Some(failure) = server.jobs_within(node).first().map(|job| busy_with_job(job)).or_else(mount) {
+            return Err(failure.about(tree));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn busy_with_job(job: &Job) -> Failure {
+    Failure::new(format!("is busy: the job of `pandofs run` in process {} uses it", job.process))
+        .advice("wait for the job, or end it")
+}
+
+pub(super) fn busy_with_mount(mount: &Covering) -> Failure {
     let namespace = mount.process.map(|process| format!(", as process {process} sees it")).unwrap_or_default();
-    let cause = format!("is busy: something is mounted at {}{namespace}", shown(mount.directory));
-    Err(Failure::new(cause).advice("unmount that first").about(trees[index]))
+    Failure::new(format!("is busy: something is mounted at {}{namespace}", shown(&mount.directory)))
+        .advice("unmount that first")
 }
 
 /// Runs `consume`, which reads its input to the end and then makes `tree`. If it is to `replace` what is there, that
-/// must have no mounts, neither at the start nor at the end of the input.
+/// must be unused, both at the start and at the end of the input.
 pub(super) fn fill<T>(
     site: Site,
     (tree, replace): (&Address, bool),
     input: &mut impl Read,
     consume: impl FnOnce(&mut dyn Read) -> Result<T>,
 ) -> Result<T> {
-    let check = || require_no_mounts(site, replace.then_some(tree).as_slice());
+    let check = || require_unused(site, replace.then_some(tree).as_slice());
     check()?;
     let mut end = CheckAtEnd { check, refusal: None };
     let outcome = consume(&mut input.chain(&mut end));

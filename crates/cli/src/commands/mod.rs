@@ -1,9 +1,11 @@
 //! The commands, one to a module. Each has `Arguments`, `run`, and the operations that it needs.
 
 mod age;
+mod allow;
 mod archives;
 pub(crate) mod audit;
 mod backups;
+mod branches;
 mod clone;
 mod completions;
 mod destination;
@@ -17,6 +19,7 @@ mod manual;
 pub(crate) mod mkfs;
 mod mount;
 mod rm;
+mod run;
 mod stats;
 pub(crate) mod sync;
 pub(crate) mod unmount;
@@ -26,13 +29,16 @@ use clap::{CommandFactory, FromArgMatches};
 use self::archives::{export, import};
 use self::audit::{check, salvage, scrub};
 use self::backups::{bucket, pull, push, receive, send};
+use self::branches::{branch, merge, reset};
 use crate::call::{Registered, register};
 use crate::failure::Result;
 
 /// All that a server does for commands.
 pub(crate) const OPERATIONS: &[Registered] = &[
     register::<age::EmptyCache>(),
+    register::<allow::Allow>(),
     register::<audit::Verify>(),
+    register::<branch::MakeBranches>(),
     register::<clone::CloneTree>(),
     register::<diff::Compare>(),
     register::<du::Measure>(),
@@ -42,10 +48,14 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<info::Describe>(),
     register::<label::Label>(),
     register::<list::ListClones>(),
+    register::<merge::Merge>(),
     register::<pull::PreparePull>(),
     register::<push::Survey>(),
     register::<receive::ReceiveSnapshot>(),
+    register::<reset::Reset>(),
     register::<rm::Remove>(),
+    register::<run::job::KeepJob>(),
+    register::<run::job::SourceOf>(),
     register::<send::SendSnapshot>(),
     register::<stats::Sample>(),
     register::<sync::MakeDurable>(),
@@ -59,6 +69,7 @@ That of diff is 1 for differences, and 2 for any failure.
 
 Examples:
   pandofs mount --create work.img work
+  pandofs run work/project -- make -C work/project test
   pandofs clone work/project work/experiment
   pandofs diff work/project work/experiment
   pandofs rm work/experiment
@@ -73,11 +84,16 @@ pub(crate) enum CommandLine {
     #[command(alias = "umount")]
     Unmount(unmount::Arguments),
     Sync(sync::Arguments),
+    Run(run::Arguments),
     Clone(clone::Arguments),
+    Branch(branch::Arguments),
+    Reset(reset::Arguments),
+    Merge(merge::Arguments),
     Rm(rm::Arguments),
     #[command(alias = "ls")]
     List(list::Arguments),
     Diff(diff::Arguments),
+    Allow(allow::Arguments),
     Du(du::Arguments),
     Info(info::Arguments),
     Stats(stats::Arguments),
@@ -103,7 +119,15 @@ impl CommandLine {
     pub(crate) fn of_process() -> Self {
         let brief = Self::command();
         let is_named = std::env::args_os().nth(1).is_some_and(|name| brief.find_subcommand(name).is_some());
-        let mut matches = if is_named { brief } else { Self::described() }.get_matches();
+        let matches = if is_named { brief } else { Self::described() }.try_get_matches();
+        let mut matches = matches.unwrap_or_else(|error| {
+            // Every other status of `run` is its command's.
+            if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|name| name == "run") {
+                let _ = error.print();
+                std::process::exit(run::OWN_FAILURE.into());
+            }
+            error.exit()
+        });
         Self::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
     }
 
@@ -121,6 +145,11 @@ impl CommandLine {
             Self::Unmount(arguments) => unmount::run(arguments),
             Self::Sync(arguments) => sync::run(arguments),
             Self::Clone(arguments) => clone::run(arguments),
+            Self::Run(arguments) => run::run(arguments),
+            Self::Branch(arguments) => branch::run(arguments),
+            Self::Reset(arguments) => reset::run(arguments),
+            Self::Merge(arguments) => merge::run(arguments),
+            Self::Allow(arguments) => allow::run(arguments),
             Self::Rm(arguments) => rm::run(arguments),
             Self::List(arguments) => list::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),

@@ -4,11 +4,11 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Access, Error, Flags, Stale, View};
+use pandofs_volume::{Access, Error, Flags, NodeId, Stale, View};
 use serde::{Deserialize, Serialize};
 
 use super::destination;
-use crate::call::{Context, Operation};
+use crate::call::{Claim, Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 use crate::place::{Address, Place, outermost};
@@ -26,7 +26,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
-    /// Pass over paths that do not exist
+    /// Pass over paths that do not exist, and kill the jobs of `pandofs run` that use the others
     #[arg(short, long)]
     force: bool,
     /// Accepted for those used to rm(1); removal is always recursive
@@ -49,7 +49,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let Some(first) = places.first() else { return Ok(()) };
     let trees = first.addresses_of(&places)?;
     let connection = first.connect(Access::Write)?;
-    connection.call(&Remove { trees, skip_missing: arguments.force })?;
+    connection.call(&Remove { trees, force: arguments.force })?;
     connection.close()
 }
 
@@ -70,7 +70,13 @@ fn refuse_dots(path: &Path) -> Result<()> {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Remove {
     trees: Vec<Address>,
-    skip_missing: bool,
+    force: bool,
+}
+
+impl Remove {
+    pub(super) fn of(tree: Address) -> Self {
+        Self { trees: vec![tree], force: false }
+    }
 }
 
 impl Operation for Remove {
@@ -78,12 +84,16 @@ impl Operation for Remove {
     const IS_BRIEF: bool = true;
     type Report = ();
 
+    fn claims(&self) -> Option<Vec<Claim<'_>>> {
+        Some(self.trees.iter().map(Claim::Change).collect())
+    }
+
     fn run(self, context: &mut Context) -> Result<()> {
         let (view, paths) = context.observe(&Vec::from_iter(&self.trees))?;
         let mut trees = Vec::new();
         for (path, address) in paths.into_iter().zip(&self.trees) {
             match view.tree(&path) {
-                Err(Error::NotFound | Error::NotDirectory) if self.skip_missing => {}
+                Err(Error::NotFound | Error::NotDirectory) if self.force => {}
                 found => trees.push((found.and(Ok(path)).about(address)?, address)),
             }
         }
@@ -92,7 +102,14 @@ impl Operation for Remove {
         // It would keep the space that is about to be freed.
         drop(view);
         let trees: Vec<_> = trees.into_iter().map(|(_, address)| address).collect();
-        destination::require_no_mounts(context.site, &trees)?;
+        for address in trees.iter().filter(|_| self.force) {
+            context
+                .server
+                .iter()
+                .flat_map(|server| server.jobs_within(context.node(address).unwrap_or(NodeId(0))))
+                .for_each(|job| _ = job.end());
+        }
+        destination::require_unused(context.site, &trees)?;
 
         let mut stale = Stale::default();
         let removed = trees.iter().try_for_each(|address| {

@@ -46,14 +46,17 @@ impl Place {
 
     /// The same, refused if the mount that leads to it is read-only. The server may be writable all the same.
     pub(crate) fn target(path: &Path) -> Result<Self> {
-        let place = Self::entry(path)?;
-        if let Home::Mount { held, .. } = &place.home
+        Self::entry(path)?.writable()
+    }
+
+    pub(crate) fn writable(self) -> Result<Self> {
+        if let Home::Mount { held, .. } = &self.home
             && rustix::fs::fstatvfs(held).is_ok_and(|status| status.f_flag.contains(StatVfsMountFlags::RDONLY))
-            && place.mount().is_some()
+            && self.mount().is_some()
         {
-            return Err(Failure::new("its mount is read-only").advice("mount it for writing").about(place));
+            return Err(Failure::new("its mount is read-only").advice("mount it for writing").about(self));
         }
-        Ok(place)
+        Ok(self)
     }
 
     /// Something to read. Symlinks in a mount are followed.

@@ -10,7 +10,7 @@ use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use pandofs_fuse::{Mount, Server, Session};
 use pandofs_volume::Volume;
@@ -19,7 +19,8 @@ use parking_lot::Mutex;
 pub(crate) use self::options::{MountOptions, parse_compression, split_options};
 pub(crate) use self::plan::Plan;
 use crate::call::wire::{self, Reply, Request};
-use crate::call::{self, Site};
+use crate::call::{self, Guest, Site};
+use crate::expiry::Expiry;
 use crate::failure::{About, Failure, Result};
 use crate::image::Finishing;
 use crate::output::shown;
@@ -33,6 +34,8 @@ struct Serving {
     mount: Mount,
     volume: Volume,
     image: PathBuf,
+    expiry: Arc<Expiry>,
+    expiring: Option<JoinHandle<()>>,
     utab_line: Option<utab::Line>,
     /// The commands that wait for the image to be released.
     waiting: Arc<Mutex<Vec<Arc<UnixStream>>>>,
@@ -42,10 +45,11 @@ impl Serving {
     /// Both paths are absolute, since a server does not keep its working directory.
     fn start(volume: Volume, image: &Path, directory: &Path, options: &MountOptions) -> Result<Self> {
         let waiting = Arc::<Mutex<Vec<Arc<UnixStream>>>>::default();
+        let expiry = Arc::<Expiry>::default();
         let handler = {
-            let waiting = Arc::clone(&waiting);
+            let (waiting, expiry) = (waiting.clone(), expiry.clone());
             move |session: Session, server: &Server| {
-                if let Err(error) = answer(&session, server, &waiting) {
+                if let Err(error) = answer(&session, server, &expiry, &waiting) {
                     let failure =
                         Failure::new(format!("the server cannot take the command: {}", Failure::from(error).cause()));
                     // A command that has gone away needs no answer.
@@ -63,17 +67,22 @@ impl Serving {
                 }
             }
         })?;
+        let (server, own) = (mount.server(), expiry.clone());
+        let expire = || thread::Builder::new().name("expiry".into()).spawn(move || own.run(&server));
+        let expiring = (!options.read_only).then(expire).transpose()?;
         let utab_line = utab::Line::add(image, directory, &options.for_libmount).ok();
         tracing::info!("{}: mounted at {}", shown(image), shown(directory));
-        Ok(Self { mount, volume, image: image.into(), utab_line, waiting })
+        Ok(Self { mount, volume, image: image.into(), expiry, expiring, utab_line, waiting })
     }
 
     /// Serves until the mount ends, then closes the volume.
     fn finish(self) -> Result<()> {
-        let Self { mount, volume, image: path, utab_line, waiting } = self;
+        let Self { mount, volume, image: path, expiry, expiring, utab_line, waiting } = self;
         let image = shown(&path);
         let served = mount.wait().about(&image);
         let finishing = Finishing::announce(&path);
+        expiry.stop();
+        expiring.map(JoinHandle::join);
         let outcome = volume.close().about(&image).and(served);
         drop((volume, finishing, utab_line));
         match &outcome {
@@ -87,17 +96,21 @@ impl Serving {
     }
 }
 
-fn answer(session: &Session, server: &Server, waiting: &Mutex<Vec<Arc<UnixStream>>>) -> io::Result<()> {
+fn answer(
+    session: &Session,
+    server: &Server,
+    expiry: &Expiry,
+    waiting: &Mutex<Vec<Arc<UnixStream>>>,
+) -> io::Result<()> {
     let (request, volume) = (wire::receive_request(session.stream.clone())?, server.volume());
-    // Commands act on whole trees without checking each file, so they are for those who could read the image anyway.
-    if session.uid != 0 && session.uid != rustix::process::geteuid().as_raw() {
-        let refusal = Failure::new("not permitted").advice("only root and the mount's owner may run commands on it");
-        return wire::send_reply(&session.stream, &Reply::<()>::Failed(refusal));
+    match (Guest::of(session)?, request.name == FAREWELL) {
+        (Some(_), true) => wire::send_reply(&session.stream, &Reply::<()>::Failed(Guest::refusal())),
+        (None, true) => say_farewell(request, volume, waiting),
+        (guest, false) => call::serve(
+            request,
+            Site { volume, server: Some(server), session: Some(session), expiry: Some(expiry), guest: guest.as_ref() },
+        ),
     }
-    if request.name == FAREWELL {
-        return say_farewell(request, volume, waiting);
-    }
-    call::serve(request, Site { volume, server: Some(server) })
 }
 
 fn say_farewell(request: Request, volume: &Volume, waiting: &Mutex<Vec<Arc<UnixStream>>>) -> io::Result<()> {

@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 
-use pandofs_volume::{NodeId, Volume};
+use pandofs_volume::{Kind, NodeId, Volume};
 use parking_lot::Mutex;
 
 use self::freezer::Freezer;
@@ -84,21 +84,21 @@ impl Mappings {
         Ok(files)
     }
 
-    pub(crate) fn freeze(&self, tree: NodeId) -> io::Result<Frozen<'_>> {
-        let mut files = self.write_back(&[tree])?;
+    pub(crate) fn freeze(&self, trees: &[NodeId]) -> io::Result<Frozen<'_>> {
+        let mut files = self.write_back(trees)?;
         if files.is_empty() {
             return Ok(Frozen::nothing());
         }
         // A program may be on its way through files that it has not stored to before.
         loop {
-            let known = std::mem::replace(&mut files, self.write_back(&[tree])?);
+            let known = std::mem::replace(&mut files, self.write_back(trees)?);
             if files.iter().all(|file| known.binary_search(file).is_ok()) {
                 break;
             }
         }
         let frozen = self.freezer.freeze(&files, &self.channel)?;
         self.traffic.settle(&self.channel);
-        self.report_refusals(&[tree]).map(|()| frozen)
+        self.report_refusals(trees).map(|()| frozen)
     }
 
     /// Closing a file makes the kernel write its dirty pages back, and unlike dropping them leaves them cached.
@@ -118,7 +118,7 @@ impl Mappings {
         while !trees.contains(&node) {
             match self.volume.parent(node) {
                 Ok(parent) if parent != node => node = parent,
-                _ => return node != NodeId::ROOT,
+                _ => return self.volume.attributes(node).map_or(true, |top| top.kind != Kind::Directory),
             }
         }
         true

@@ -71,6 +71,13 @@ opcodes! {
 }
 
 impl Opcode {
+    pub(crate) fn adds_an_entry(self) -> bool {
+        matches!(
+            self,
+            Self::MakeNode | Self::MakeDirectory | Self::Symlink | Self::Link | Self::Create | Self::CreateUnnamed
+        )
+    }
+
     pub(crate) fn expects_reply(self) -> bool {
         !matches!(self, Self::Forget | Self::ForgetMany)
     }

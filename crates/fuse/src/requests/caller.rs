@@ -12,13 +12,22 @@ pub(super) fn user(request: &Request) -> Option<u32> {
     if request.uid != NO_USER {
         return Some(request.uid);
     }
+    status_field(request, "Uid:", 3)
+}
+
+/// The process of the calling thread, if the server can see it.
+pub(super) fn process(request: &Request) -> Option<u32> {
+    status_field(request, "Tgid:", 0)
+}
+
+fn status_field(request: &Request, name: &str, column: usize) -> Option<u32> {
     // The thread waits for the answer, so its number is still its own. Its name, in the first line, may be any bytes.
     let status = std::fs::read(format!("/proc/{}/status", request.pid)).ok()?;
     String::from_utf8_lossy(&status)
         .lines()
-        .find_map(|line| line.strip_prefix("Uid:"))?
+        .find_map(|line| line.strip_prefix(name))?
         .split_whitespace()
-        .nth(3)?
+        .nth(column)?
         .parse()
         .ok()
 }

@@ -9,6 +9,8 @@ use crate::channel::Channel;
 use crate::control::Control;
 use crate::handshake::Kernel;
 use crate::interest::Interest;
+use crate::jobs::Jobs;
+use crate::limits::Limits;
 use crate::listings::Listings;
 use crate::mappings::Mappings;
 use crate::numbers::InodeNumbers;
@@ -24,7 +26,9 @@ pub(crate) struct Context {
     pub(crate) mappings: Arc<Mappings>,
     pub(crate) control: Arc<Control>,
     pub(crate) numbers: InodeNumbers,
-    pub(crate) listings: Listings,
+    pub(crate) jobs: Arc<Jobs>,
+    pub(crate) limits: Arc<Limits>,
+    pub(crate) listings: Arc<Listings>,
     pub(crate) interest: Interest,
     pub(crate) preload: Preload,
 }

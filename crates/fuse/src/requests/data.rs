@@ -33,6 +33,7 @@ pub(super) fn write(context: &Context, Request { node, mut fields, .. }: Request
     let data = fields.skip(4)?.bytes(length_bytes as usize)?;
     let is_write_back = flags & WRITE_BACK != 0;
     let write = || {
+        context.limits.charge(node, (offset % BLOCK_BYTES + u64::from(length_bytes)).next_multiple_of(BLOCK_BYTES))?;
         change(context, node, (flags & DROP_PRIVILEGES != 0).then_some(|| true), |privileges| {
             context.volume.write(node, offset, data, privileges)
         })
@@ -68,6 +69,9 @@ pub(super) fn allocate(context: &Context, request: Request) -> Outcome {
         libc::FALLOC_FL_PUNCH_HOLE => Allocate::Punch,
         _ => return Err(Errno(libc::EOPNOTSUPP)),
     };
+    if how != Allocate::Punch {
+        context.limits.charge(node, length_bytes)?;
+    }
     change(context, node, Some(|| !caller::is_root(&request)), |privileges| {
         context.volume.allocate(node, offset, length_bytes, how, privileges)
     })
@@ -77,6 +81,9 @@ pub(super) fn copy_range(context: &Context, request: Request, reply: &mut Reply)
     let Request { node, mut fields, .. } = request;
     let (offset, target) = (fields.skip(8)?.u64()?, fields.node()?);
     let (target_offset, length_bytes) = (fields.skip(8)?.u64()?, fields.u64()?.min(COPY_BYTES_MAX));
+    context
+        .limits
+        .charge(target, length_bytes.min(context.volume.attributes(node)?.size_bytes.saturating_sub(offset)))?;
     let copied_bytes = change(context, target, Some(|| !caller::is_root(&request)), |privileges| {
         context.volume.copy_range(node, offset, target, target_offset, length_bytes, privileges)
     })?;

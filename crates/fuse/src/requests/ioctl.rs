@@ -2,8 +2,9 @@
 
 use pandofs_volume::{Flags, NodeId};
 
+use super::caller;
 use super::context::Context;
-use crate::control::TICKET_IOCTL;
+use crate::control::{OFFER_IOCTL, TICKET_IOCTL};
 use crate::protocol::{Errno, Outcome, Reply, Request};
 
 const GET_FLAGS: u32 = libc::FS_IOC_GETFLAGS as u32;
@@ -17,12 +18,16 @@ const SET_EXTENDED: u32 = rustix::ioctl::opcode::write::<Extended>(b'X', 32);
 const FLAG_BITS: [u32; 2] = [0x10, 0x20];
 const EXTENDED_BITS: [u32; 2] = [0x08, 0x10];
 
-pub(super) fn answer(context: &Context, Request { node, mut fields, .. }: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn answer(context: &Context, request: Request, reply: &mut Reply) -> Outcome {
+    let Request { node, mut fields, .. } = request;
     let command = fields.skip(12)?.u32()?;
     let room_bytes = fields.skip(12)?.u32()? as usize;
     reply.zeros(16);
     match command {
         TICKET_IOCTL => _ = reply.bytes(context.control.issue_ticket(node)?.as_flattened()),
+        OFFER_IOCTL => {
+            context.control.take_offer(node, caller::process(&request).ok_or(Errno(libc::ESRCH))?, fields.u32()?)?
+        }
         GET_FLAGS | GET_EXTENDED => {
             let flags = context.volume.attributes(node)?.flags;
             let [immutable, append_only] = if command == GET_FLAGS { FLAG_BITS } else { EXTENDED_BITS };

@@ -16,6 +16,7 @@ mod xattrs;
 use pandofs_volume::{BLOCK_BYTES, NAME_BYTES_MAX};
 
 pub(crate) use self::context::Context;
+use crate::limits::ENTRY_BYTES;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 
 /// Whether a request of this kind waits for the device, however quick the last one was.
@@ -25,6 +26,9 @@ pub(crate) fn always_waits(opcode: Opcode) -> bool {
 
 pub(crate) fn answer(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
     let (volume, node) = (&context.volume, request.node);
+    if request.opcode.adds_an_entry() {
+        context.limits.charge(node, ENTRY_BYTES)?;
+    }
     match request.opcode {
         Opcode::Lookup => names::lookup(context, request, reply),
         Opcode::Forget | Opcode::ForgetMany => forget(context, request),
@@ -34,7 +38,7 @@ pub(crate) fn answer(context: &Context, mut request: Request, reply: &mut Reply)
         Opcode::ReadLink => names::read_link(volume, request, reply),
         Opcode::Link => names::link(context, request, reply),
         Opcode::Unlink => Ok(volume.unlink(node, request.fields.name()?)?),
-        Opcode::RemoveDirectory => Ok(volume.remove_directory(node, request.fields.name()?)?),
+        Opcode::RemoveDirectory => names::remove_directory(context, request),
         Opcode::Rename | Opcode::RenameWithFlags => names::rename(context, request),
 
         Opcode::GetAttributes | Opcode::Statx => attributes::get(context, request, reply),

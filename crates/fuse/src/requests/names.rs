@@ -2,13 +2,19 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Error, Kind, New, Rename, Volume};
+use pandofs_volume::{Error, Kind, New, NodePath, Rename, Volume};
 
 use super::context::Context;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 
 pub(super) fn lookup(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
-    match context.volume.lookup(request.node, request.fields.name()?) {
+    let (volume, name) = (&context.volume, request.fields.name()?);
+    let behind_door =
+        || volume.resolve_at(&NodePath::new(context.jobs.behind_door(request.node, name).ok_or(Error::NotFound)?, ""));
+    match volume
+        .lookup(request.node, name)
+        .or_else(|error| if matches!(error, Error::NotFound) { behind_door() } else { Err(error) })
+    {
         Ok(attributes) => {
             context.interest.note_lookup(request.node, attributes.kind);
             reply.entry(&context.numbers.status(attributes))
@@ -69,6 +75,14 @@ pub(super) fn link(Context { volume, numbers, .. }: &Context, mut request: Reque
     Ok(())
 }
 
+pub(super) fn remove_directory(context: &Context, Request { node, mut fields, .. }: Request) -> Outcome {
+    let name = fields.name()?;
+    Ok(context
+        .jobs
+        .unless_needed(&[(node, name)], || context.volume.remove_directory(node, name))
+        .ok_or(Errno(libc::EBUSY))??)
+}
+
 pub(super) fn rename(context: &Context, request: Request) -> Outcome {
     let Request { opcode, node, mut fields, .. } = request;
     let new_parent = fields.node()?;
@@ -84,13 +98,15 @@ pub(super) fn rename(context: &Context, request: Request) -> Outcome {
         _ => return Err(Errno(libc::EINVAL)),
     };
     let (name, new_name) = (fields.name()?, fields.name()?);
-    match flags & libc::RENAME_WHITEOUT {
-        0 => context.volume.rename(node, name, new_parent, new_name, how)?,
-        _ => context.volume.rename_with_whiteout((node, name), (new_parent, new_name), how, request.caller(0))?,
-    }
-    context.cache.renames.note((node, name), (new_parent, new_name));
+    let (from, to) = ((node, name), (new_parent, new_name));
+    let rename = || match flags & libc::RENAME_WHITEOUT {
+        0 => context.volume.rename(node, name, new_parent, new_name, how),
+        _ => context.volume.rename_with_whiteout(from, to, how, request.caller(0)),
+    };
+    context.jobs.unless_needed(&[from, to], rename).ok_or(Errno(libc::EBUSY))??;
+    context.cache.renames.note(from, to);
     if flags == libc::RENAME_EXCHANGE {
-        context.cache.renames.note((new_parent, new_name), (node, name));
+        context.cache.renames.note(to, from);
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub(super) fn open(context: &Context, mut request: Request, reply: &mut Reply) -
     } else {
         context.preload.give_up(request.node);
     }
-    give_handle(context, request.node, flags, reply);
+    give_handle(context, [request.node; 2], flags, reply);
     Ok(())
 }
 
@@ -41,17 +41,25 @@ pub(super) fn create(context: &Context, request: Request, reply: &mut Reply) -> 
         Opcode::CreateUnnamed => context.volume.make_unnamed(request.node, mode, caller),
         _ => context.volume.make(request.node, fields.skip(4)?.name()?, New::File, mode, caller),
     }?;
-    give_handle(context, file.node(), flags, reply.entry(&context.numbers.status(file)));
+    give_handle(context, [file.node(), request.node], flags, reply.entry(&context.numbers.status(file)));
     Ok(())
 }
 
-fn give_handle(context: &Context, node: NodeId, flags: i32, reply: &mut Reply) {
+/// `place` is the file itself, or the directory in which it has just been made.
+fn give_handle(context: &Context, [node, place]: [NodeId; 2], flags: i32, reply: &mut Reply) {
     let handle = context.mappings.open_files.open(node, flags, context.kernel.allows_direct_handles);
+    if handle.writes() {
+        context.limits.open(node, place);
+    }
     reply.u64(handle.0).u32(if handle.is_direct() { KEEP_CACHE | DIRECT_IO } else { KEEP_CACHE }).u32(0);
 }
 
 pub(super) fn release(context: &Context, mut request: Request) -> Outcome {
-    context.mappings.open_files.release(request.node, Handle(request.fields.u64()?));
+    let handle = Handle(request.fields.u64()?);
+    if handle.writes() {
+        context.limits.release(request.node);
+    }
+    context.mappings.open_files.release(request.node, handle);
     Ok(())
 }
 

@@ -58,5 +58,6 @@ pub(super) fn set(context: &Context, Request { node, mut fields, .. }: Request) 
         libc::XATTR_REPLACE => SetXattr::Replace,
         _ => return Err(Errno(libc::EINVAL)),
     };
+    context.limits.charge(node, (name.len() + value.len()) as u64)?;
     Ok(context.volume.set_xattr(node, name, value, how, privileges(more_flags & DROP_SETGID != 0))?)
 }

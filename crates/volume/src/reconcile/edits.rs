@@ -160,7 +160,9 @@ impl<'a> Edits<'a> {
         let (Some(target), model) = (subtree(self.target, path)?, self.model.subtree(path)?) else { return Ok(None) };
         let (old, entry) = (target.root(), model.root());
         let fixed = |entry: &Entry| {
-            let lineage = self.is_exact.then(|| entry.lineage());
+            // Whoever has the file open must not gain, by a reset, what its new owner and mode would deny.
+            let stat = entry.attributes;
+            let lineage = self.is_exact.then(|| (entry.lineage(), stat.uid, stat.gid, stat.mode, entry.xattrs.clone()));
             (entry.attributes.kind, entry.attributes.device, entry.target.clone(), entry.attributes.read_only, lineage)
         };
         if fixed(&old) != fixed(&entry) {

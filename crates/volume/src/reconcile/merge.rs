@@ -153,10 +153,10 @@ impl Merge<'_> {
     fn decide_attributes(&mut self, path: &Path) -> Result<()> {
         let of = |tree| Ok::<_, Error>(subtree(tree, path)?.map(|tree| tree.root()).filter(Entry::is_directory));
         let entries = [of(self.start)?, of(self.branch)?, of(self.target)?];
-        let [start, ours, theirs] = entries.each_ref().map(|entry| entry.as_ref().map(essentials));
-        match entries {
+        let [start, ours, theirs] = entries.each_ref().map(|entry| entry.as_ref().map(Entry::essentials));
+        match &entries {
             _ if ours == start || ours == theirs => {}
-            [_, Some(ref entry), Some(_)] if theirs == start || self.rules.force => {
+            [_, Some(entry), Some(_)] if theirs == start || self.rules.force => {
                 self.edits.take_attributes(path, entry.clone());
             }
             _ => self.claim(path, true)?,
@@ -169,23 +169,6 @@ impl Merge<'_> {
         let found = tree.walk().find(|entry| entry.as_ref().map_or(true, |entry| is_excluded(&path.join(&entry.path))));
         Ok(found.transpose()?.is_some())
     }
-}
-
-/// All that counts of an entry, but for its data and its times.
-fn essentials(entry: &Entry) -> impl PartialEq + use<> {
-    let stat = entry.attributes;
-    let size_bytes = if entry.is_directory() { 0 } else { stat.size_bytes };
-    (
-        stat.kind,
-        stat.mode,
-        stat.uid,
-        stat.gid,
-        stat.flags,
-        stat.device,
-        size_bytes,
-        entry.target.clone(),
-        entry.xattrs.clone(),
-    )
 }
 
 fn children(directory: &Tree, path: &Path) -> Result<Vec<PathBuf>> {
@@ -216,7 +199,7 @@ fn distance(one: &Tree, other: &Tree, path: &Path) -> Result<Distance> {
         let change = change?;
         let (Some(before), Some(after)) = (&change.before, &change.after) else { return Ok(Distance::Changed) };
         let below: PathBuf = path.iter().chain(&change.path).collect();
-        if !change.data.is_empty() || essentials(before) != essentials(after) || is_relinked(&below, before, after)? {
+        if !change.is_only_of_times() || is_relinked(&below, before, after)? {
             return Ok(Distance::Changed);
         }
         if change.is_visible() {

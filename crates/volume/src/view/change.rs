@@ -57,14 +57,16 @@ impl Change {
     /// modification times of directories do not count.
     #[doc(hidden)]
     pub fn is_visible(&self) -> bool {
-        let (Some(before), Some(after)) = (&self.before, &self.after) else { return true };
-        let visible = |entry: &Entry| {
-            let Attributes { kind, mode, uid, gid, size_bytes, device, modified, flags, .. } = entry.attributes;
-            (kind, mode, uid, gid, size_bytes, device, flags, (kind != Kind::Directory).then_some(modified))
-        };
-        !self.data.is_empty()
-            || visible(before) != visible(after)
-            || (&before.target, &before.xattrs) != (&after.target, &after.xattrs)
+        let modified =
+            |entry: &Option<Entry>| entry.as_ref().filter(|it| !it.is_directory()).map(|it| it.attributes.modified);
+        !self.is_only_of_times() || modified(&self.before) != modified(&self.after)
+    }
+
+    /// Whether a user would see no other change than of times.
+    #[doc(hidden)]
+    pub fn is_only_of_times(&self) -> bool {
+        let (Some(before), Some(after)) = (&self.before, &self.after) else { return false };
+        self.data.is_empty() && before.essentials() == after.essentials()
     }
 }
 

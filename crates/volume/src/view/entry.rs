@@ -89,6 +89,12 @@ impl Entry {
         self.inode.is_directory()
     }
 
+    /// All that a user sees of it, but for its data and its times.
+    pub(crate) fn essentials(&self) -> impl PartialEq {
+        let Attributes { kind, mode, uid, gid, size_bytes, device, flags, .. } = self.attributes;
+        (kind, mode, uid, gid, size_bytes, device, flags, &self.target, &self.xattrs)
+    }
+
     pub(super) fn as_parent(&self) -> Parent {
         Parent { number: self.inode.number, read_only: self.attributes.read_only }
     }

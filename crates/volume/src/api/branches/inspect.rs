@@ -54,10 +54,11 @@ impl Volume {
         Ok([start_of(&view, &branch)?, Tree::new(view, place, inode, None)])
     }
 
-    /// The branches that hold a directory and have a limit, innermost first, each with that limit.
+    /// The branches that hold a node and have a limit, innermost first, each with that limit.
     #[doc(hidden)]
-    pub fn limits_above(&self, directory: NodeId) -> Result<Vec<(NodeId, u64)>> {
+    pub fn limits_above(&self, node: NodeId) -> Result<Vec<(NodeId, u64)>> {
         let nodes = self.files().nodes.lock();
+        let directory = nodes.aliases(node).next().map_or(node, |name| name.parent);
         let may_be_branch = |id, inode: &Inode| inode.is_tracked() && (inode.clone_root || nodes.is_top(id));
         let above = ancestry(directory, |id| nodes.file(id)).filter(|(id, file)| may_be_branch(*id, &file.inode));
         let above = Vec::from_iter(above.map(|(id, file)| (id, file.inode.number)));

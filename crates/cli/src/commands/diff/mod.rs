@@ -1,10 +1,12 @@
 //! `pandofs diff`.
 
+mod patch;
+
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Access, Change, Kind};
+use pandofs_volume::{Access, Change, Kind, Tree};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Context, Operation};
@@ -18,10 +20,11 @@ Each line is A (added), D (removed) or M (changed), then the path inside the tre
 
 Examples:
   pandofs diff work/monday work/project
+  pandofs diff --patch work/attempt > attempt.patch
   pandofs diff --quiet work/monday work/project || echo changed
   pandofs diff --json work.img:/monday work.img:/project";
 
-/// Show what differs between two trees of a volume
+/// Show what differs between two trees of a volume, or what a branch has changed
 ///
 /// Between a clone and its origin, the time taken follows the changes and not the size of the trees. A change of
 /// contents, kind, mode, owner, extended attributes or a file's modification time counts. The exit status is 0 if
@@ -38,15 +41,21 @@ pub(crate) struct Arguments {
     /// Print nothing, and stop at the first difference
     #[arg(short, long, group = "form")]
     quiet: bool,
+    /// Print a unified diff of the files and symlinks, for `patch -p1` or `git apply`
+    #[arg(long, group = "form", conflicts_with = "brief")]
+    patch: bool,
+    /// Ignore times
+    #[arg(long)]
+    contents: bool,
     /// Do not list what is inside added and removed directories
     #[arg(long)]
     brief: bool,
-    /// The older tree
+    /// The older tree; or alone, a branch to compare with its start
     #[arg(value_name = "A")]
     older: PathBuf,
     /// The newer tree
     #[arg(value_name = "B")]
-    newer: PathBuf,
+    newer: Option<PathBuf>,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
@@ -55,15 +64,23 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn compare(arguments: Arguments) -> Result<bool> {
-    let (older, newer) = (Place::followed(&arguments.older)?, Place::followed(&arguments.newer)?);
-    older.require_same_volume(&newer)?;
+    let (older, newer) =
+        (Place::followed(&arguments.older)?, arguments.newer.as_deref().map(Place::followed).transpose()?);
+    newer.iter().try_for_each(|newer| older.require_same_volume(newer))?;
     let form = match arguments {
         Arguments { json: true, .. } => Form::Json,
         Arguments { null: true, .. } => Form::Null,
         Arguments { quiet: true, .. } => Form::Quiet,
+        Arguments { patch: true, .. } => Form::Patch,
         _ => Form::Lines,
     };
-    let compare = Compare { older: older.address(), newer: newer.address(), form, brief: arguments.brief };
+    let compare = Compare {
+        older: older.address(),
+        newer: newer.as_ref().map(Place::address),
+        form,
+        ignores_times: arguments.contents || arguments.patch,
+        brief: arguments.brief,
+    };
     let (differs, _) = older.connect(Access::Read)?.stream(&compare, &Progress::default(), |_, report| {
         let mut output = io::stdout().lock();
         io::copy(report, &mut output).and_then(|_| output.flush()).map_err(output_failure)
@@ -77,15 +94,30 @@ enum Form {
     Null,
     Json,
     Quiet,
+    Patch,
 }
 
 /// Writes the report as it goes, since it can name millions of paths. It tells whether anything differs.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Compare {
     older: Address,
-    newer: Address,
+    newer: Option<Address>,
+    ignores_times: bool,
     form: Form,
     brief: bool,
+}
+
+impl Compare {
+    fn trees(&self, context: &Context) -> Result<[Tree; 2]> {
+        let older = context.hold(&self.older)?;
+        let Some(newer) = &self.newer else {
+            context.write_back(&[older.node])?;
+            return context.volume.branch_trees(older.node).about(&self.older);
+        };
+        context.write_back(&[older.node, context.node(newer)?])?;
+        let (view, paths) = context.observe(&[&self.older, newer])?;
+        Ok([view.tree(&paths[0]).about(&self.older)?, view.tree(&paths[1]).about(newer)?])
+    }
 }
 
 impl Operation for Compare {
@@ -93,9 +125,7 @@ impl Operation for Compare {
     type Report = bool;
 
     fn run(self, context: &mut Context) -> Result<bool> {
-        context.write_back(&[context.node(&self.older)?, context.node(&self.newer)?])?;
-        let (view, paths) = context.observe(&[&self.older, &self.newer])?;
-        let (older, newer) = (view.tree(&paths[0]).about(&self.older)?, view.tree(&paths[1]).about(&self.newer)?);
+        let [older, newer] = self.trees(context)?;
         let mut changes = older.diff(&newer)?;
         let mut output = BufWriter::with_capacity(64 << 10, &mut context.output);
         let mut differs = false;
@@ -103,7 +133,7 @@ impl Operation for Compare {
             output.write_all(br#"{"changes":["#)?;
         }
         while let Some(change) = changes.next().transpose()? {
-            if !change.is_visible() {
+            if !change.is_visible() || (self.ignores_times && change.is_only_of_times()) {
                 continue;
             }
             if self.form == Form::Quiet {
@@ -112,7 +142,10 @@ impl Operation for Compare {
             if self.form == Form::Json && differs {
                 output.write_all(b",")?;
             }
-            write_change(&mut output, &change, self.form)?;
+            match self.form {
+                Form::Patch => patch::write(&mut output, [&older, &newer], &change)?,
+                form => write_change(&mut output, &change, form)?,
+            }
             differs = true;
             let is_directory = |entry: &pandofs_volume::Entry| entry.attributes.kind == Kind::Directory;
             let [was, is] = [&change.before, &change.after].map(|entry| entry.as_ref().is_some_and(is_directory));
@@ -156,7 +189,7 @@ fn write_change(output: &mut impl Write, change: &Change, form: Form) -> io::Res
             output,
             &Record { change: word, path: SpelledPath::new(path), kind: kind_name(kind) },
         )?),
-        Form::Quiet => Ok(()),
+        Form::Quiet | Form::Patch => Ok(()),
     }
 }
 

@@ -1,0 +1,121 @@
+//! What a user other than root and the mount's owner may do: only what `pandofs allow` has granted.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+
+use pandofs_fuse::Session;
+use pandofs_volume::{Kind, NodeId, NodePath, Volume};
+
+use crate::failure::{Failure, Result};
+use crate::place::Address;
+
+const SEARCH: u16 = 1;
+
+/// What an operation does to a tree.
+pub(crate) enum Claim<'a> {
+    /// It copies it, with its owners and modes.
+    Copy(&'a Address),
+    /// It makes, replaces or removes it.
+    Change(&'a Address),
+}
+
+pub(crate) struct Guest {
+    user: u32,
+    groups: Vec<u32>,
+}
+
+impl Guest {
+    /// `None` for those who could read the image anyway.
+    pub(crate) fn of(session: &Session) -> io::Result<Option<Self>> {
+        if session.uid == 0 || session.uid == rustix::process::geteuid().as_raw() {
+            return Ok(None);
+        }
+        Ok(Some(Self { user: session.uid, groups: [vec![session.gid], other_groups(&session.stream)?].concat() }))
+    }
+
+    pub(crate) fn refusal() -> Failure {
+        Failure::new("not permitted").advice("only root and the mount's owner may run this command on it")
+    }
+
+    /// A guest's addresses are numbers of their own choosing, so nothing about them is taken on trust.
+    pub(super) fn authorize(&self, volume: &Volume, claims: Option<Vec<Claim>>) -> Result<()> {
+        for claim in claims.ok_or_else(Self::refusal)? {
+            let (Claim::Copy(address) | Claim::Change(address)) = claim;
+            if !self.is_granted(volume, &address.path(), matches!(claim, Claim::Copy(_))).unwrap_or(false) {
+                let advice = "root or the mount's owner can grant it with `pandofs allow`";
+                return Err(Failure::new("not permitted").advice(advice).about(address));
+            }
+        }
+        Ok(())
+    }
+
+    fn is_granted(&self, volume: &Volume, path: &NodePath, is_copy: bool) -> pandofs_volume::Result<bool> {
+        let is_itself = path.below.as_os_str().is_empty();
+        if path.below.components().count() > 1 || (!is_itself && path.below.file_name().is_none()) {
+            return Ok(false);
+        }
+        let directory = if is_itself { volume.parent(path.node)? } else { path.node };
+        let Some(granted) = volume.granted_directory(if is_copy { path.node } else { directory }, self.user)? else {
+            return Ok(false);
+        };
+        if is_itself && granted == path.node {
+            return Ok(is_copy);
+        }
+        // A copy would lie outside the directories that keep the user from the original.
+        let mut above = directory;
+        while self.may_search(volume, above)? {
+            let parent = volume.parent(above)?;
+            if above == granted || parent == above {
+                return Ok(above == granted);
+            }
+            above = parent;
+        }
+        Ok(false)
+    }
+
+    fn may_search(&self, volume: &Volume, directory: NodeId) -> pandofs_volume::Result<bool> {
+        let stat = volume.attributes(directory)?;
+        let acl = match volume.xattr(directory, "system.posix_acl_access") {
+            Err(pandofs_volume::Error::NoXattr) => Vec::new(),
+            acl => acl?,
+        };
+        // After its version, each rule is a tag, the rights, and a user or group.
+        let rules = acl
+            .get(4..)
+            .unwrap_or_default()
+            .as_chunks::<8>()
+            .0
+            .iter()
+            .map(|&[tag, _, rights, _, id @ ..]| (tag, u16::from(rights), u32::from_le_bytes(id)));
+        let (group_bits, own_group) = (stat.mode >> 3, acl.is_empty().then_some((4, stat.mode >> 3, 0)));
+        let named = rules.clone().find(|&(tag, _, id)| tag == 2 && id == self.user).map(|(_, rights, _)| rights);
+        let is_member = |&(tag, _, id): &(u8, u16, u32)| {
+            matches!(tag, 4 | 8) && self.groups.contains(if tag == 4 { &stat.gid } else { &id })
+        };
+        let by_group =
+            rules.chain(own_group).filter(is_member).map(|(_, rights, _)| rights).reduce(|all, more| all | more);
+        // With an ACL, the mode's group bits are its mask.
+        let rights = if stat.uid == self.user {
+            stat.mode >> 6
+        } else {
+            named.or(by_group).map_or(stat.mode, |rights| rights & group_bits)
+        };
+        Ok(stat.kind == Kind::Directory && rights & SEARCH != 0)
+    }
+}
+
+fn other_groups(stream: &UnixStream) -> io::Result<Vec<u32>> {
+    /// The most that Linux lets a process have.
+    const GROUPS_MAX: usize = 65_536;
+    let mut groups = vec![0u32; GROUPS_MAX];
+    let (socket, mut length) = (stream.as_raw_fd(), size_of_val(&groups[..]) as libc::socklen_t);
+    // SAFETY: the buffer has as many bytes as the length says.
+    if unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERGROUPS, groups.as_mut_ptr().cast(), &raw mut length)
+    } != 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(groups[..length as usize / size_of::<u32>()].into())
+}

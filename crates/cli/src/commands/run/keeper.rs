@@ -1,0 +1,78 @@
+//! The process that outlasts everything in a job.
+
+use std::ffi::OsString;
+use std::io::PipeReader;
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, Signal};
+
+use super::job::{KeepJob, Started};
+use super::plan::Plan;
+use super::processes::{self, Signals};
+use super::{OWN_FAILURE, namespace};
+use crate::call::OpenCall;
+use crate::failure::{Failure, Result};
+use crate::output::shown;
+
+/// Runs the job. `lifeline` closes if the process that stands in for it dies.
+pub(super) fn keep(plan: &Plan, command: &[OsString], signals: &Signals, lifeline: &PipeReader) -> Result<ExitStatus> {
+    let [bases, branches] = [&plan.bases, &plan.branches].map(|all| all.iter().map(|it| it.place.address()).collect());
+    let job = KeepJob { bases, branches, limit_bytes: plan.limit_bytes };
+    let outcome = plan.connection.begin(&job).and_then(|(started, call): (Started, _)| {
+        let status = run_command(plan, &started, command, signals, &call, lifeline);
+        processes::kill_descendants();
+        // Nobody need wait while the server frees a copy that is thrown away.
+        let finished = if plan.branches.is_empty() { Ok(()) } else { call.finish() };
+        status.and_then(|status| finished.map(|()| status))
+    });
+    let concluded = plan.conclude(outcome.as_ref().is_ok_and(ExitStatus::success));
+    outcome.and_then(|status| concluded.map(|()| status))
+}
+
+fn run_command(
+    plan: &Plan,
+    started: &Started,
+    command: &[OsString],
+    signals: &Signals,
+    call: &OpenCall,
+    lifeline: &PipeReader,
+) -> Result<ExitStatus> {
+    let child = processes::fork(|| become_command(plan, started, command, signals).report())?;
+    // What kills the command's process group must leave this process to clean up.
+    rustix::process::setpgid(None, None)?;
+    let stand_in = rustix::process::getppid();
+    loop {
+        let mut watched = [signals.as_fd(), call.as_fd(), lifeline.as_fd()]
+            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None))?;
+        let [_, server_has_ended, stand_in_has_died] = watched.map(|source| !source.revents().is_empty());
+        if stand_in_has_died {
+            return Ok(ExitStatus::from_raw(libc::SIGKILL));
+        } else if server_has_ended {
+            return Err(Failure::new(
+                "the job was killed: its directory was removed by force, or the server has stopped",
+            ));
+        }
+        if let Some(status) = processes::relay(signals, child, |sender| Pid::from_raw(sender) == stand_in)? {
+            return Ok(status);
+        }
+    }
+}
+
+/// Returns only if it fails.
+fn become_command(plan: &Plan, started: &Started, command: &[OsString], signals: &Signals) -> Failure {
+    let prepare = || {
+        namespace::enter(plan, started)?;
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        Ok::<_, Failure>(signals.release()?)
+    };
+    if let Err(failure) = prepare() {
+        return failure.status(OWN_FAILURE);
+    }
+    let error = Command::new(&command[0]).args(&command[1..]).exec();
+    let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+    Failure::from(error).about(shown(&command[0])).status(status)
+}

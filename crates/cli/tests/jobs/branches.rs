@@ -1,0 +1,58 @@
+//! The commands for branches, as seen through a mount whose caches are warm.
+
+use super::*;
+
+#[test]
+fn a_branch_is_compared_reset_and_merged_wherever_it_and_its_source_have_moved() {
+    let script = r#"
+        echo same > base/same; mkdir empty; pandofs branch base empty; mv empty branch; mv base source; echo moved on > source/new
+        edit() { echo edited > branch/file; mkdir branch/made; touch branch/made/x; }
+        edit; touch branch/same; fails 1 pandofs diff --contents branch; inode=$(stat -c %i branch/same)
+        ls branch > /dev/null; pandofs reset branch; cat branch/file; ls branch | xargs; pandofs diff branch
+        [[ $(stat -c %i branch/same) == "$inode" ]]
+        edit; fails 1 pandofs merge --only-if-unchanged branch; exec 3>> source/file; cat source/file
+        pandofs merge --exclude x branch; echo later >&3; cat source/file; ls source/made
+        fails 1 pandofs merge branch; pandofs merge --force branch; cat source/file; ls source/made; pandofs diff branch
+        rm branch/same; pandofs merge branch; pandofs reset --to source branch; ls branch | xargs"#;
+    let output = "M file\nA made/\nA made/x\nreal\nfile same\nreal\nedited\nlater\nfile\nedited\nx\nfile made new\n";
+    expect(script, output).inspect(Mounted::check);
+}
+
+#[test]
+fn a_patch_is_taken_by_patch_and_by_git() {
+    let script = r#"
+        cd base; seq 100 > long; printf 'no end' > cut; printf 'a\r\nb\r\n' > dos; : > empty; echo old > gone; ln -s file link
+        echo x > kind; cd ..; pandofs branch base branch; cd branch
+        sed -i -e 1d -e 's/^50$/fifty/' -e '$a end' long; printf 'other end' > cut; printf 'a\r\nc\r\n' > dos; rm empty gone kind
+        ln -sf long link; ln -s cut kind; chmod +x file; mkdir new; echo a > 'new/a "b" é'; : > new/nothing; cd ..
+        fails 1 pandofs diff --patch branch > "$notes/patch"
+        for tool in 'patch -sp1' 'git apply --whitespace=nowarn'; do
+            pandofs clone --replace base copy; (cd copy; $tool < "$notes/patch"); pandofs diff --contents copy branch
+        done"#;
+    expect(script, "");
+}
+
+#[test]
+fn labels_select_and_an_expired_branch_goes_once_nothing_uses_it() {
+    let script = r#"
+        pandofs branch --label job=1 --label 'note=a=b' --expire '7 days' base kept; pandofs branch --label job=2 base other
+        pandofs list --label job=1 | grep -c 'branch.*expires in.*job=1, note=a=b$'; pandofs list --label job=1 | wc -l
+        pandofs branch --expire 2s base used; cd used; pandofs branch --expire 2s ../base ../unused
+        eventually '[[ ! -e ../unused ]]'; cat file; cd ..; eventually '[[ ! -e used ]]'; ls | xargs"#;
+    expect(script, "1\n2\nreal\nbase kept other\n");
+}
+
+#[test]
+fn a_limit_binds_one_branch_across_remounts_and_removing_makes_room() {
+    let script = r#"
+        head -c 20M /dev/urandom > base/large; pandofs branch --limit 4M base branch
+        over() { fails 1 sh -c "$1" 2> "$notes/error"; grep -q 'quota exceeded' "$notes/error"; }
+        over 'head -c 5M /dev/urandom > branch/new'; head -c 5M /dev/urandom > base/new; rm branch/new
+        for round in {1..5}; do head -c 3M /dev/urandom > branch/new; done; rm branch/new
+        mv branch/large branch/moved; head -c 3M /dev/urandom > branch/new; over 'fallocate -l 2M branch/more'
+        over 'exec > branch/nameless; rm branch/nameless; head -c 2M /dev/urandom'
+        over 'pandofs run --limit 1M base -- dd if=/dev/urandom of=base/large bs=64K count=32 conv=notrunc'"#;
+    let Some(volume) = expect(script, "") else { return };
+    volume.remount();
+    assert_mentions(&shell_command(&volume.directory, "head -c 2M /dev/urandom > branch/more").fails(1), &["quota"]);
+}

@@ -1,0 +1,118 @@
+//! Jobs: programs that see a copy of a directory mounted over that directory, in a namespace of their own.
+//!
+//! A mount belongs to a name in the kernel's cache. If that name, or one above it, were moved or removed, the job's
+//! paths would lead to the real directory, so those names are kept in place. A copy that has no name in the volume gets
+//! one here, which no listing shows, so that it can be mounted.
+
+use std::ffi::OsStr;
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pandofs_volume::{NodeId, Volume};
+use parking_lot::{Condvar, Mutex, RwLock};
+use rustix::rand::GetRandomFlags;
+
+/// A job that is told to end has this long to see its processes die.
+const END_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A running job.
+pub struct Job {
+    /// The process that keeps it.
+    pub process: u32,
+    /// The name, in each base, of that base's copy.
+    pub door: String,
+    /// Each base and its copy.
+    pub(crate) trees: Vec<(NodeId, NodeId)>,
+    /// Whether the copies have no name but the door.
+    pub(crate) is_hidden: bool,
+    /// The bases and the directories above them.
+    held_in_place: Vec<NodeId>,
+    /// Its command ends the job when this closes.
+    line: Arc<UnixStream>,
+    has_ended: Mutex<bool>,
+    ended: Condvar,
+}
+
+impl Job {
+    /// Its bases and their copies.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.trees.iter().flat_map(|&(base, copy)| [base, copy])
+    }
+
+    /// Has the job's processes killed, and returns whether they have gone.
+    pub fn end(&self) -> bool {
+        let _already_closed = self.line.shutdown(Shutdown::Write);
+        !self.ended.wait_while_for(&mut self.has_ended.lock(), |has_ended| !*has_ended, END_PATIENCE).timed_out()
+    }
+}
+
+pub(crate) struct Jobs {
+    volume: Volume,
+    live: RwLock<Vec<Arc<Job>>>,
+}
+
+impl Jobs {
+    pub(crate) fn new(volume: Volume) -> Self {
+        Self { volume, live: RwLock::default() }
+    }
+
+    pub(crate) fn begin(
+        &self,
+        trees: &[(NodeId, NodeId)],
+        is_hidden: bool,
+        process: u32,
+        line: Arc<UnixStream>,
+    ) -> io::Result<Arc<Job>> {
+        let mut secret = [0; 16];
+        rustix::rand::getrandom(&mut secret, GetRandomFlags::empty())?;
+        let (door, (has_ended, ended)) =
+            (format!(".pandofs-job-{:032x}", u128::from_le_bytes(secret)), Default::default());
+        // A rename holds the list while it runs, so it is either seen here or refused.
+        let mut live = self.live.write();
+        let held_in_place = trees.iter().flat_map(|(base, _)| self.ancestry(*base)).collect();
+        let job =
+            Arc::new(Job { process, door, trees: trees.into(), is_hidden, held_in_place, line, has_ended, ended });
+        live.push(job.clone());
+        Ok(job)
+    }
+
+    pub(crate) fn finish(&self, job: &Arc<Job>) {
+        self.live.write().retain(|other| !Arc::ptr_eq(other, job));
+        *job.has_ended.lock() = true;
+        job.ended.notify_all();
+    }
+
+    fn ancestry(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(node), |&node| self.volume.parent(node).ok().filter(|parent| *parent != node))
+    }
+
+    /// The hidden copy that a name stands for.
+    pub(crate) fn behind_door(&self, directory: NodeId, name: &OsStr) -> Option<NodeId> {
+        let live = self.live.read_recursive();
+        let job = live.iter().find(|job| job.is_hidden && name == job.door.as_str())?;
+        job.trees.iter().find(|(base, _)| *base == directory).map(|(_, copy)| *copy)
+    }
+
+    /// Calls `change`, unless that would move or remove a name that a job needs.
+    pub(crate) fn unless_needed<T>(&self, names: &[(NodeId, &OsStr)], change: impl FnOnce() -> T) -> Option<T> {
+        let live = self.live.read_recursive();
+        let is_needed = |&(parent, name): &(NodeId, &OsStr)| {
+            let is_held = |node| live.iter().any(|job| job.held_in_place.contains(&node));
+            let found = is_held(parent).then(|| self.volume.lookup(parent, name).ok()).flatten();
+            found.map(|found| found.node()).inspect(|node| self.volume.forget(*node, 1)).is_some_and(is_held)
+        };
+        (!names.iter().any(is_needed)).then(change)
+    }
+
+    /// The jobs whose base or copy lies at or below a directory.
+    pub(crate) fn within(&self, tree: NodeId) -> Vec<Arc<Job>> {
+        let lies_in = |job: &&Arc<Job>| {
+            job.held_in_place.contains(&tree)
+                || job.trees.iter().any(|(_, copy)| self.ancestry(*copy).any(|node| node == tree))
+        };
+        self.live.read_recursive().iter().filter(lies_in).cloned().collect()
+    }
+}
