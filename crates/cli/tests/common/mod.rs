@@ -31,6 +31,18 @@ pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
+/// Whether the kernel is at least this release. If not, it says that the test, or its rest, is skipped.
+pub(crate) fn has_linux(major: u32, minor: u32) -> bool {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let numbers =
+        release.split(|letter: char| !letter.is_ascii_digit()).take(2).map(|number| number.parse::<u32>().unwrap());
+    let is_new_enough = numbers.ge([major, minor]);
+    if !is_new_enough {
+        skip(&format!("it needs Linux {major}.{minor}"));
+    }
+    is_new_enough
+}
+
 /// Says that a test cannot run here. It writes past the test runner, which hides what passing tests print.
 pub(crate) fn skip(reason: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();

@@ -8,7 +8,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use rustix::fs::{AtFlags, CWD, FallocateFlags, FlockOperation, SeekFrom, Timespec, Timestamps, XattrFlags};
 
 use super::support::{Mapping, errno, fresh_metadata, names, open_both_ways, stored};
-use crate::common::{Mounted, Run, pandofs, random_bytes, shell};
+use crate::common::{Mounted, Run, has_linux, pandofs, random_bytes, shell};
 
 #[test]
 fn a_removed_file_stays_usable_and_its_space_returns_at_close() {
@@ -103,14 +103,14 @@ fn times_reach_from_before_1970_to_after_2038() {
     let Some(volume) = Mounted::new() else { return };
     let path = volume.path("file");
     fs::write(&path, "").unwrap();
-    let born = fs::metadata(&path).unwrap().created().unwrap();
+    let born = has_linux(6, 6).then(|| fs::metadata(&path).unwrap().created().unwrap());
     let last_access = Timespec { tv_sec: -2_000_000_000, tv_nsec: 1 };
     let last_modification = Timespec { tv_sec: 1 << 35, tv_nsec: 999_999_999 };
     rustix::fs::utimensat(CWD, &path, &Timestamps { last_access, last_modification }, AtFlags::empty()).unwrap();
     volume.remount();
     let file = fs::metadata(&path).unwrap();
     assert_eq!((file.atime(), file.atime_nsec()), (-2_000_000_000, 1));
-    assert_eq!((file.mtime(), file.mtime_nsec(), file.created().unwrap()), (1 << 35, 999_999_999, born));
+    assert_eq!((file.mtime(), file.mtime_nsec(), file.created().ok()), (1 << 35, 999_999_999, born));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use crate::common::{Mounted, Run, pandofs, shell};
+use crate::common::{Mounted, Run, has_linux, pandofs, shell};
 
 /// How many requests of one kind the mount has served.
 pub(super) fn requests(volume: &Mounted, kind: &str) -> u64 {
@@ -67,7 +67,7 @@ fn small_files_that_are_read_in_order_need_no_read_requests() {
     shell(&volume.directory, &format!("{sums} > sums"));
     volume.remount();
     shell(&volume.directory, &format!("{sums} | cmp - sums"));
-    assert!(requests(&volume, "read") < 20, "{}", requests(&volume, "read"));
+    assert!(!has_linux(6, 11) || requests(&volume, "read") < 20, "{}", requests(&volume, "read"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::edit_in_place;
 use crate::call::{Connection, Context, Operation};
 use crate::failure::{About, Failure, Result};
-use crate::output::{counted, print, shown};
+use crate::output::{SpelledPath, counted, print, print_json, shown};
 use crate::place::{Address, Place};
 
 const EXAMPLES: &str = "\
@@ -37,6 +37,9 @@ pub(crate) struct Arguments {
     /// Let the branch win every conflict
     #[arg(long)]
     force: bool,
+    /// Print the conflicts as JSON
+    #[arg(long)]
+    json: bool,
     /// A branch, as `pandofs branch` and `pandofs run --keep` make
     branch: PathBuf,
 }
@@ -48,13 +51,13 @@ fn parse_glob(text: &str) -> std::result::Result<Pattern, glob::PatternError> {
     Pattern::new(&if text.contains('/') { rooted.into() } else { format!("**/{text}") })
 }
 
-pub(crate) fn run(Arguments { into, exclude, only_if_unchanged, force, branch }: Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { into, exclude, only_if_unchanged, force, json, branch }: Arguments) -> Result<()> {
     let branch = Place::followed(&branch)?.writable()?;
     let target = into.map(|tree| Place::followed(&tree)?.writable()).transpose()?;
     target.iter().try_for_each(|target| branch.require_same_volume(target))?;
     let connection = branch.connect(Access::Write)?;
     let target = target.as_ref().map(Place::address);
-    Merge { target, exclude, only_if_unchanged, force, ..Merge::of(branch.address()) }.carry_out(&connection)?;
+    Merge { target, exclude, only_if_unchanged, force, ..Merge::of(branch.address()) }.carry_out(&connection, json)?;
     connection.close()
 }
 
@@ -74,12 +77,19 @@ impl Merge {
     }
 
     /// Prints the conflicts, if there are any, and fails.
-    pub(crate) fn carry_out(&self, connection: &Connection) -> Result<()> {
+    pub(crate) fn carry_out(&self, connection: &Connection, json: bool) -> Result<()> {
         let conflicts = connection.call(self)?;
+        let paths = conflicts
+            .iter()
+            .map(|path| SpelledPath::new(if path.is_empty() { ".".as_ref() } else { path.as_os_str() }));
+        if json {
+            print_json(&serde_json::json!({ "conflicts": Vec::from_iter(paths) }))?;
+        } else {
+            paths.into_iter().try_for_each(print)?;
+        }
         if conflicts.is_empty() {
             return Ok(());
         }
-        conflicts.iter().try_for_each(|path| print(if path.is_empty() { ".".into() } else { shown(path) }))?;
         let cause = format!("not merged: both sides have changed {}", counted(conflicts.len() as u64, "path", "paths"));
         Err(Failure::new(cause)
             .advice("make those the same, or run `pandofs merge` with --exclude or --force")

@@ -97,7 +97,7 @@ impl Plan {
         for branch in self.branches.iter().filter(|_| self.merges) {
             let address = branch.place.address();
             if has_succeeded && outcome.is_ok() {
-                outcome = Merge::of(address.clone()).carry_out(&self.connection);
+                outcome = Merge::of(address.clone()).carry_out(&self.connection, false);
             }
             if !has_succeeded || outcome.is_err() {
                 note(format!("the job's work is kept in the branch {}", shown(&branch.path)));
