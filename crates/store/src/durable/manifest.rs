@@ -62,6 +62,8 @@ pub(crate) struct Manifest {
     numbering: Numbering,
     min_capacity_bytes: u64,
     is_retired: bool,
+    /// Whether the last save wrote all of it.
+    is_fresh: bool,
     room: Room,
     /// That of the manifest that the durable checkpoint still needs, if this one has replaced it.
     old_rooms: Vec<Room>,
@@ -80,7 +82,7 @@ impl Manifest {
         let min_capacity_bytes = (shape.leaf_bytes / 16).clamp(32 << 10, 256 << 10).next_multiple_of(SECTOR);
         let numbering = Numbering::default().restarted();
         let (place, room, old_rooms) = Default::default();
-        Self { place, numbering, min_capacity_bytes, is_retired: false, room, old_rooms }
+        Self { place, numbering, min_capacity_bytes, is_retired: false, is_fresh: false, room, old_rooms }
     }
 
     pub(crate) fn open(
@@ -127,9 +129,9 @@ impl Manifest {
         self.place.capacity_bytes() > self.min_capacity_bytes && (live_nodes as u64) < self.numbering.nodes / 4
     }
 
-    /// Whether it holds space that it neither uses nor must have.
-    pub(crate) fn has_slack(&self) -> bool {
-        self.place.capacity_bytes() > self.min_capacity_bytes.max(self.place.used_bytes as u64)
+    /// Whether a new one could be smaller.
+    pub(crate) fn may_have_dead_records(&self) -> bool {
+        !self.is_fresh
     }
 
     /// Writes what is needed to load `tree`, without a flush, and leaves all that was written before as it is.
@@ -141,9 +143,9 @@ impl Manifest {
         allocator: &Arc<Allocator>,
     ) -> Result<()> {
         let (mut bytes, mut checksum) = frame(self.place.last_checksum, &self.numbering.encode(tree, declared));
-        if std::mem::take(&mut self.is_retired)
-            || (self.place.used_bytes + bytes.len()) as u64 > self.place.capacity_bytes()
-        {
+        self.is_fresh = std::mem::take(&mut self.is_retired)
+            || (self.place.used_bytes + bytes.len()) as u64 > self.place.capacity_bytes();
+        if self.is_fresh {
             self.numbering = self.numbering.restarted();
             let seed = fastrand::u64(..);
             (bytes, checksum) = frame(seed, &self.numbering.encode(tree, declared));

@@ -64,9 +64,9 @@ impl Admission {
             self.sealer.seal_all()?;
         }
         self.reclaim(Effort::Desperate, || promise(first_need).is_ok())?;
-        if need >= Need::CloneRemoval && promise(need).is_err() {
-            // Version 1 could let a manifest grow into the last of the reserve. A new one takes only what is affordable.
-            self.committer.replace_manifest_if(Manifest::has_slack)?;
+        if need >= Need::TreeRemoval && promise(need).is_err() {
+            // Room is kept for a successor as large as the manifest, so each checkpoint has taken some of the reserve.
+            self.committer.replace_manifest_if(Manifest::may_have_dead_records)?;
         }
         promise(need)
     }

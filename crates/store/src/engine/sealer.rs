@@ -19,6 +19,7 @@ use crate::memtable::{ENTRY_OVERHEAD_BYTES, Entry};
 use crate::pool::in_parallel;
 use crate::range::RangeRef;
 use crate::read::Frozen;
+use crate::space::Allocator;
 use crate::tree::{Edge, Layer, Slice};
 use crate::wakeup::Wakeup;
 
@@ -116,8 +117,10 @@ impl Sealer {
         let sealed = in_parallel(&parts, threads, |part| self.seal_part(part, was_full, &unreported_bytes));
 
         let slices = sealed.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        self.versions
-            .finish_seal(slices.map(Layer::Slice).chain(frozen.memtable.range_layers(RangeRef::ALL)).collect());
+        let layers: Vec<Layer> = slices.map(Layer::Slice).chain(frozen.memtable.range_layers(RangeRef::ALL)).collect();
+        let clones = layers.iter().filter_map(Layer::goto).count() as u64;
+        self.versions.finish_seal(layers);
+        self.runs.allocator().expect_headers(clones * Allocator::clone_header_bytes(shape.leaf_bytes));
         self.runs.allocator().release(frozen.promised_bytes);
         self.backlog.remove(unreported_bytes.into_inner());
         self.maintain.notify();

@@ -13,7 +13,6 @@ use super::sealer::Sealer;
 use super::settings::{Settings, Wakeups};
 use super::versions::{Charge, Versions};
 use crate::batch::{Batch, Operation, operations};
-use crate::device::SECTOR;
 use crate::error::{Error, Result};
 use crate::read::View;
 use crate::space::{Allocator, Promise};
@@ -107,7 +106,7 @@ impl Writer {
                 break bytes;
             }
         };
-        let header_bytes = batch.clones as u64 * clone_header_bytes(self.settings.shape.leaf_bytes);
+        let header_bytes = batch.clones as u64 * Allocator::clone_header_bytes(self.settings.shape.leaf_bytes);
         let mut prepared = Prepared {
             writer: self,
             gate: Some(gate),
@@ -150,12 +149,6 @@ impl Writer {
         }
         Ok(Some(total))
     }
-}
-
-/// The headers that a clone adds take memory, and later space in the manifest. Removing a tree takes a few clones, and
-/// those must fit in the last eighth of the reserve whatever the shape.
-fn clone_header_bytes(leaf_bytes: u64) -> u64 {
-    (Allocator::rewrite_bytes(leaf_bytes) / 64).min(leaf_bytes / 4).min(4 * SECTOR)
 }
 
 impl Prepared<'_> {

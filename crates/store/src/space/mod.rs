@@ -118,6 +118,12 @@ impl Allocator {
         (2 * leaf_bytes).max(256 << 10)
     }
 
+    /// The headers that a clone adds take memory, and later space in the manifest. Removing a tree takes a few clones,
+    /// and those must fit in the last eighth of the reserve whatever the shape.
+    pub(crate) fn clone_header_bytes(leaf_bytes: u64) -> u64 {
+        (Self::rewrite_bytes(leaf_bytes) / 64).min(leaf_bytes / 4).min(4 * SECTOR)
+    }
+
     /// Marks extents that the stored state names as in use.
     pub(crate) fn claim(self: &Arc<Self>, extents: Vec<Extent>) -> Result<Lease> {
         let mut state = self.state.lock();
@@ -277,6 +283,11 @@ impl Allocator {
 
     pub(crate) fn set_manifest_reserve(&self, reserve: ManifestReserve) {
         self.state.lock().manifest = reserve;
+    }
+
+    /// Keeps room for headers until the next checkpoint, which sets the reserve by what they really take.
+    pub(crate) fn expect_headers(&self, bytes: u64) {
+        self.state.lock().manifest.ample_bytes += bytes;
     }
 
     pub(crate) fn grow(&self, end: u64) {

@@ -132,7 +132,8 @@ fn a_full_volume_always_has_a_way_out() {
     assert!(refusals.get() > 0, "no seed has used up a share of the reserve");
 }
 
-fn remove_and_roll_back(count: u32) {
+/// The clones come with no checkpoint between them, so the manifest grows by much at once.
+fn remove_and_roll_back(count: u32, rounds: u32) {
     let (device, options) = (SimDevice::new(16 * MIB, 0), stepped().leaf_bytes(512 << 10));
     let mut scene = Scene { device, options, random: Rng::with_seed(0), names: Vec::new() };
     let volume = scene.build(300).unwrap();
@@ -142,7 +143,7 @@ fn remove_and_roll_back(count: u32) {
     }
     cram(&volume, "filler");
     scene.wear(&volume, true);
-    for number in 0..count {
+    for number in 0..rounds {
         let ways = [
             volume.clone_tree("monday", "job", REPLACE),
             volume.remove_tree(format!("clone {number}/store")),
@@ -157,13 +158,13 @@ fn remove_and_roll_back(count: u32) {
 
 #[test]
 fn removals_and_rollbacks_that_free_nothing_do_not_close_the_way() {
-    remove_and_roll_back(20);
+    remove_and_roll_back(200, 5);
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn soak_hundreds_of_removals_and_rollbacks() {
-    remove_and_roll_back(200);
+    remove_and_roll_back(200, 200);
 }
 
 #[test]
