@@ -91,15 +91,27 @@ fn others_write_during_a_load_and_see_all_of_it_or_none() {
     let (_, store) = create(256 << 20, &tiny().background(true));
     let (entries, mut writes) = (numbered(5000, 40), 0);
     thread::scope(|scope| {
-        let loader = scope.spawn(|| load(&store, &entries).unwrap());
+        // The load waits halfway for a write, so that the two are sure to overlap.
+        let (has_written, wait_for_write) = std::sync::mpsc::sync_channel(0);
+        let input = entries.iter().enumerate().map(move |(at, (key, value))| {
+            if at == 2500 {
+                wait_for_write.recv().unwrap();
+            }
+            Ok((key, value))
+        });
+        let loader = scope.spawn(|| store.load(input).unwrap());
         while !loader.is_finished() && writes < 10_000 {
             store.put(format!("other/{writes}"), "").unwrap();
+            if writes == 100 {
+                has_written.send(()).unwrap();
+            }
             writes += 1;
             let view = store.view();
             let has = |number: u32| view.get(number.to_be_bytes()).unwrap().is_some();
             assert_eq!(has(0), has(4999));
         }
     });
+    assert!(writes > 100);
     assert_eq!(contents(&store.view()).len(), 5000 + writes);
 }
 

@@ -34,7 +34,8 @@ fn act(volume: &Volume, random: &mut fastrand::Rng) -> (&'static str, Result<()>
         0..3 => ("mkdir", volume.create_directories(&one)),
         3..6 => ("create", create(volume, &one, random.u8(1..))),
         6 | 7 => ("rename", volume.rename_path(&one, &other)),
-        8 => ("link", link(volume, &one, &other)),
+        // A random path is seldom a file and another free at once, so this makes the file first if it can.
+        8 => ("link", create(volume, &one, 1).or_else(forgive).and_then(|()| link(volume, &one, &other))),
         9 => ("unlink", unlink(volume, &one)),
         10 => ("remove", volume.remove_tree(&one).map(drop)),
         11 if one.len() >= other.len() => ("clone", volume.clone_tree(&one, &other, REPLACE).map(drop)),
@@ -47,6 +48,10 @@ fn act(volume: &Volume, random: &mut fastrand::Rng) -> (&'static str, Result<()>
 fn is_lost_race(error: &Error) -> bool {
     use Error::*;
     matches!(error, NotFound | Exists | NotDirectory | IsDirectory | NotEmpty | LinkToDirectory | Invalid(_))
+}
+
+fn forgive(error: Error) -> Result<()> {
+    if is_lost_race(&error) { Ok(()) } else { Err(error) }
 }
 
 #[test]
