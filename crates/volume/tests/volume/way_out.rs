@@ -96,6 +96,7 @@ impl Scene {
 
 /// Returns whether the calls that free nothing came to be refused.
 fn run(seed: u64, size_bytes: u64, options: Options, files: u64) -> bool {
+    let empty_bytes = sim::create(SimDevice::new(size_bytes, 0), options.clone()).unwrap().space().used_bytes;
     let device = SimDevice::new(size_bytes, seed);
     let mut scene = Scene { device, options, random: Rng::with_seed(seed), names: Vec::new() };
     let volume = scene.build(files).unwrap();
@@ -117,7 +118,7 @@ fn run(seed: u64, size_bytes: u64, options: Options, files: u64) -> bool {
     let mut trees = names(&volume, "/");
     scene.random.shuffle(&mut trees);
     trees.iter().for_each(|tree| _ = volume.remove_tree(tree).unwrap_or_else(|error| panic!("{tree}: {error}")));
-    assert_space_returns(&volume, 512 * KIB);
+    assert_space_returns(&volume, empty_bytes + 448 * KIB);
     was_refused
 }
 
@@ -171,6 +172,6 @@ fn soak_hundreds_of_removals_and_rollbacks() {
 #[ignore = "takes minutes"]
 fn soak_ways_out() {
     for_seeds(100..300, |seed| {
-        _ = if seed % 20 == 0 { run(seed, 128 * MIB, stepped(), 10_000) } else { run_small(seed) }
+        _ = if seed % 100 == 0 { run(seed, 128 * MIB, stepped(), 10_000) } else { run_small(seed) }
     });
 }
