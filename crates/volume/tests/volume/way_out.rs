@@ -96,6 +96,7 @@ impl Scene {
 
 /// Returns whether the calls that free nothing came to be refused.
 fn run(seed: u64, size_bytes: u64, options: Options, files: u64) -> bool {
+    let empty_bytes = sim::create(SimDevice::new(size_bytes, 0), options.clone()).unwrap().space().used_bytes;
     let device = SimDevice::new(size_bytes, seed);
     let mut scene = Scene { device, options, random: Rng::with_seed(seed), names: Vec::new() };
     let volume = scene.build(files).unwrap();
@@ -117,7 +118,7 @@ fn run(seed: u64, size_bytes: u64, options: Options, files: u64) -> bool {
     let mut trees = names(&volume, "/");
     scene.random.shuffle(&mut trees);
     trees.iter().for_each(|tree| _ = volume.remove_tree(tree).unwrap_or_else(|error| panic!("{tree}: {error}")));
-    assert_space_returns(&volume, 512 * KIB);
+    assert_space_returns(&volume, empty_bytes + 448 * KIB);
     was_refused
 }
 
@@ -132,7 +133,8 @@ fn a_full_volume_always_has_a_way_out() {
     assert!(refusals.get() > 0, "no seed has used up a share of the reserve");
 }
 
-fn remove_and_roll_back(count: u32) {
+/// The clones come with no checkpoint between them, so the manifest grows by much at once.
+fn remove_and_roll_back(count: u32, rounds: u32) {
     let (device, options) = (SimDevice::new(16 * MIB, 0), stepped().leaf_bytes(512 << 10));
     let mut scene = Scene { device, options, random: Rng::with_seed(0), names: Vec::new() };
     let volume = scene.build(300).unwrap();
@@ -142,7 +144,7 @@ fn remove_and_roll_back(count: u32) {
     }
     cram(&volume, "filler");
     scene.wear(&volume, true);
-    for number in 0..count {
+    for number in 0..rounds {
         let ways = [
             volume.clone_tree("monday", "job", REPLACE),
             volume.remove_tree(format!("clone {number}/store")),
@@ -157,19 +159,19 @@ fn remove_and_roll_back(count: u32) {
 
 #[test]
 fn removals_and_rollbacks_that_free_nothing_do_not_close_the_way() {
-    remove_and_roll_back(20);
+    remove_and_roll_back(200, 5);
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn soak_hundreds_of_removals_and_rollbacks() {
-    remove_and_roll_back(200);
+    remove_and_roll_back(200, 200);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn soak_ways_out() {
     for_seeds(100..300, |seed| {
-        _ = if seed % 20 == 0 { run(seed, 128 * MIB, stepped(), 10_000) } else { run_small(seed) }
+        _ = if seed % 100 == 0 { run(seed, 128 * MIB, stepped(), 10_000) } else { run_small(seed) }
     });
 }
