@@ -10,17 +10,19 @@ use rustix::fs::AtFlags;
 use crate::channel::Channel;
 use crate::mount_point::MountPoint;
 use crate::renames::Renames;
+use crate::resizes::Resizes;
 
 pub(crate) struct KernelCache {
     volume: Volume,
     channel: Arc<Channel>,
     mount_point: Arc<MountPoint>,
     pub(crate) renames: Renames,
+    pub(crate) resizes: Resizes,
 }
 
 impl KernelCache {
     pub(crate) fn new(volume: Volume, channel: Arc<Channel>, mount_point: Arc<MountPoint>) -> Self {
-        Self { volume, channel, mount_point, renames: Renames::default() }
+        Self { volume, channel, mount_point, renames: Renames::default(), resizes: Resizes::default() }
     }
 
     pub(crate) fn invalidate(&self, stale: &Stale) -> io::Result<()> {
@@ -41,6 +43,14 @@ impl KernelCache {
             outcome = outcome.and(self.channel.drop_pages(node, 0..u64::MAX));
         }
         outcome
+    }
+
+    /// Makes the kernel ask for the length of an open file whose attributes have been dropped.
+    pub(crate) fn refresh_length(&self, file: NodeId) {
+        self.resizes.note(file);
+        if self.mount_point.reach(&self.volume, file).is_ok_and(|place| rustix::fs::fstat(place).is_ok()) {
+            self.resizes.settle(file);
+        }
     }
 
     /// Waits until the kernel has cached the answers to all lookups and listings now under way in a directory.

@@ -94,6 +94,10 @@ impl OpenFiles {
         }
     }
 
+    pub(crate) fn is_open(&self, node: NodeId) -> bool {
+        self.0.lock().contains_key(&node)
+    }
+
     pub(crate) fn is_mappable(&self, node: NodeId) -> bool {
         self.0.lock().get(&node).is_some_and(|file| file.mappable > 0)
     }

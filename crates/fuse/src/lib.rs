@@ -34,6 +34,7 @@ mod preload;
 mod protocol;
 mod renames;
 mod requests;
+mod resizes;
 mod server;
 mod statistics;
 mod traffic;

@@ -78,6 +78,16 @@ impl Server {
         self.cache.invalidate(stale)
     }
 
+    /// Makes a change that may rewrite files in place, and does what [`invalidate`](Self::invalidate) does for it.
+    pub fn rewrite<E: From<io::Error>>(&self, change: impl FnOnce() -> Result<Stale, E>) -> Result<(), E> {
+        let _resizing = self.cache.resizes.begin();
+        let stale = change()?;
+        let invalidated = self.invalidate(&stale);
+        let open = stale.nodes.iter().filter(|node| self.mappings.open_files.is_open(**node));
+        open.for_each(|file| self.cache.refresh_length(*file));
+        Ok(invalidated?)
+    }
+
     /// Keep the result from before a change that is not a command's until that has been invalidated.
     pub fn begin_change(&self) -> impl Sized {
         self.cache.renames.begin_command()

@@ -35,6 +35,9 @@ pub(super) fn write(context: &Context, Request { node, mut fields, .. }: Request
     let write = || {
         context.limits.charge(node, (offset % BLOCK_BYTES + u64::from(length_bytes)).next_multiple_of(BLOCK_BYTES))?;
         change(context, node, (flags & DROP_PRIVILEGES != 0).then_some(|| true), |privileges| {
+            if open_flags & libc::O_APPEND != 0 && !is_write_back && context.cache.resizes.may_be_outdated(node) {
+                return context.volume.append(node, data, privileges).map(drop);
+            }
             context.volume.write(node, offset, data, privileges)
         })
     };

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
-use pandofs_volume::{Access, MergeOptions, Merged, NodePath};
+use pandofs_volume::{Access, MergeOptions, Merged, NodePath, Stale};
 use serde::{Deserialize, Serialize};
 
 use super::edit_in_place;
@@ -127,18 +127,17 @@ impl Operation for Merge {
             restarts: patterns.is_empty() && path == source,
         };
 
-        let frozen = context.freeze(&[branch.node, target.node])?;
-        let subject = self.target.as_ref().unwrap_or(&self.branch);
-        let merged = edit_in_place(context.site, (&path, subject), |may_displace| {
-            context.volume.merge((branch.node, target.node), options, may_displace)
+        let (subject, mut outcome) = (self.target.as_ref().unwrap_or(&self.branch), Ok(Vec::new()));
+        edit_in_place(context.site, (&path, subject), &[branch.node, target.node], |may_displace| {
+            outcome = match context.volume.merge((branch.node, target.node), options, may_displace)? {
+                Merged::Done(stale) => return Ok(stale),
+                Merged::Conflicts(paths) => Ok(paths.into_iter().map(Into::into).collect()),
+                Merged::TargetChanged => {
+                    Err(Failure::new("not merged: the target has changed since the branch started"))
+                }
+            };
+            Ok(Stale::default())
         })?;
-        drop(frozen);
-        match merged {
-            Merged::Done(stale) => context.commit(stale).map(|()| Vec::new()),
-            Merged::Conflicts(paths) => Ok(paths.into_iter().map(Into::into).collect()),
-            Merged::TargetChanged => {
-                Err(Failure::new("not merged: the target has changed since the branch started").about(&self.branch))
-            }
-        }
+        outcome.about(&self.branch)
     }
 }

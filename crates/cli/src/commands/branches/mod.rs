@@ -7,19 +7,21 @@ pub(super) mod reset;
 use std::cell::RefCell;
 use std::path::Path;
 
-use pandofs_volume::Error;
+use pandofs_volume::{Error, NodeId, Stale};
 
 use super::destination::{busy_with_job, busy_with_mount};
 use crate::call::Site;
 use crate::failure::{Failure, Result};
 use crate::place::Address;
 
-/// Runs a change to `tree`, and gives it the check of whether a path there may be removed or replaced.
-fn edit_in_place<T>(
+/// Makes a change to `tree`, with the `involved` trees frozen, and commits it. `edit` is given the check of
+/// whether a path there may be removed or replaced.
+fn edit_in_place(
     site: Site,
     (tree, subject): (&Path, &Address),
-    edit: impl FnOnce(&dyn Fn(&Path) -> pandofs_volume::Result<()>) -> pandofs_volume::Result<T>,
-) -> Result<T> {
+    involved: &[NodeId],
+    edit: impl FnOnce(&dyn Fn(&Path) -> pandofs_volume::Result<()>) -> pandofs_volume::Result<Stale>,
+) -> Result<()> {
     // The volume cannot be asked while it makes the change, so all that is in the way is listed first.
     let mut obstacles = Vec::new();
     if let Some(server) = site.server {
@@ -30,12 +32,19 @@ fn edit_in_place<T>(
         obstacles.extend(server.coverings().into_iter().map(|mount| (mount.path.clone(), busy_with_mount(&mount))));
     }
     let met = RefCell::new(None);
-    let outcome = edit(&|path| match obstacles.iter().find(|(obstacle, _)| obstacle.starts_with(tree.join(path))) {
-        Some((_, failure)) => {
-            met.replace(Some(failure.clone()));
-            Err(Error::Cancelled)
-        }
-        None => Ok(()),
-    });
-    outcome.map_err(|error| met.take().unwrap_or_else(|| Failure::from(error)).about(subject))
+    let may_displace = |path: &Path| {
+        let obstacle = obstacles.iter().find(|(obstacle, _)| obstacle.starts_with(tree.join(path)));
+        met.replace(obstacle.map(|(_, failure)| failure.clone()));
+        obstacle.map_or(Ok(()), |_| Err(Error::Cancelled))
+    };
+    let change = || {
+        // Dirty pages would else be written over the result.
+        let _frozen = site.freeze(involved)?;
+        edit(&may_displace).map_err(|error| met.take().unwrap_or_else(|| Failure::from(error)).about(subject))
+    };
+    match site.server {
+        Some(server) => server.rewrite(change)?,
+        None => _ = change()?,
+    }
+    Ok(site.volume.sync()?)
 }

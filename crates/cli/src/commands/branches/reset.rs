@@ -56,13 +56,9 @@ impl Operation for Reset {
         let (tree, model) =
             (context.hold(&self.tree)?, self.model.as_ref().map(|model| context.hold(model)).transpose()?);
         let path = context.observe_one(&self.tree)?.1;
-        // Dirty pages would else be written over what the reset has restored.
-        let frozen = context.freeze(&Vec::from_iter(model.iter().chain([&tree]).map(|held| held.node)))?;
-        let reset = |may_displace: &dyn Fn(&_) -> _| {
-            context.volume.reset(tree.node, model.as_ref().map(|model| model.node), may_displace)
-        };
-        let stale = edit_in_place(context.site, (&path, &self.tree), |may_displace| reset(may_displace))?;
-        drop(frozen);
-        context.commit(stale)
+        let model = model.as_ref().map(|model| model.node);
+        edit_in_place(context.site, (&path, &self.tree), &[tree.node, model.unwrap_or(tree.node)], |may_displace| {
+            context.volume.reset(tree.node, model, may_displace)
+        })
     }
 }
