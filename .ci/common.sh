@@ -19,7 +19,7 @@ install_packages() {
 
 # Installs what `cargo test --workspace` needs in order to skip nothing.
 install_test_tools() {
-  install_packages acl attr bsdutils build-essential busybox cmake e2fsprogs fuse3 git libarchive-tools ninja-build openssl \
+  install_packages acl attr bsdutils build-essential busybox-static cmake e2fsprogs fuse3 git libarchive-tools ninja-build openssl \
     procps python3-{pip,pytest,setuptools,venv,wheel} rsync sqlite3 tar util-linux xz-utils zstd "$@"
   if [[ -x .ci/install-seaweedfs ]]; then
     PANDOFS_WEED=$(.ci/install-seaweedfs)

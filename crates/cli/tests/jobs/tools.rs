@@ -32,7 +32,7 @@ fn pytest_tests_the_jobs_own_editable_install() {
         /usr/bin/python3 -m venv --without-pip --system-site-packages venv
         venv/bin/python -m pip install --quiet --no-index --no-build-isolation --editable ."#;
     let edit = "echo 'VALUE = 22' > src/thing/__init__.py; venv/bin/python -m pytest -q";
-    let Some(output) = job(&["/usr/bin/python3 -c 'import pip, pytest, setuptools, venv, wheel'"], prepare, edit)
+    let Some(output) = job(&["/usr/bin/python3 -c 'import setuptools, pip, pytest, venv, wheel'"], prepare, edit)
     else {
         return;
     };
