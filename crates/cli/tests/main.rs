@@ -9,6 +9,7 @@ mod bad_input;
 mod containers;
 mod crashes;
 mod damage;
+mod hosts;
 mod jobs;
 mod lifecycle;
 mod manual;

@@ -45,6 +45,7 @@ pub(crate) struct OpenFiles(Mutex<HashMap<NodeId, OpenFile>>);
 struct OpenFile {
     cached: u64,
     direct_writers: u64,
+    writers: u64,
     /// Open for both reading and writing. Only these can have pages dirtied through a mapping, since the kernel
     /// releases a file after its last mapping has been written back.
     mappable: u64,
@@ -60,6 +61,9 @@ impl OpenFile {
             change(&mut self.cached);
         } else if handle.has(Handle::WRITES) {
             change(&mut self.direct_writers);
+        }
+        if handle.writes() {
+            change(&mut self.writers);
         }
         if handle.has(Handle::READS | Handle::WRITES) {
             change(&mut self.mappable);
@@ -96,6 +100,10 @@ impl OpenFiles {
 
     pub(crate) fn is_open(&self, node: NodeId) -> bool {
         self.0.lock().contains_key(&node)
+    }
+
+    pub(crate) fn is_only_read(&self, node: NodeId) -> bool {
+        self.0.lock().get(&node).is_some_and(|file| file.writers == 0)
     }
 
     pub(crate) fn is_mappable(&self, node: NodeId) -> bool {

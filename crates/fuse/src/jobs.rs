@@ -107,6 +107,11 @@ impl Jobs {
         (!names.iter().any(is_needed)).then(change)
     }
 
+    pub(crate) fn hides(&self, node: NodeId) -> bool {
+        let (top, live) = (self.ancestry(node).last(), self.live.read_recursive());
+        live.iter().any(|job| job.is_hidden && job.trees.iter().any(|(_, copy)| Some(*copy) == top))
+    }
+
     /// The jobs whose base or copy lies at or below a directory.
     pub(crate) fn within(&self, tree: NodeId) -> Vec<Arc<Job>> {
         let lies_in = |job: &&Arc<Job>| {

@@ -90,6 +90,14 @@ impl Limits {
         Ok(())
     }
 
+    /// Whether moving an entry between two directories would bring it under another limit. As with project quotas,
+    /// that is refused, and `mv` then copies.
+    pub(crate) fn is_entered(&self, from: NodeId, to: NodeId) -> Outcome<bool> {
+        let Some(entered) = (from != to).then(|| self.branches(to)).transpose()?.flatten() else { return Ok(false) };
+        let left = self.branches(from)?.unwrap_or_default();
+        Ok(entered.iter().any(|branch| !left.contains(branch)))
+    }
+
     /// Call it when a command has changed a directory.
     pub(crate) fn forget_totals_above(&self, directory: NodeId) {
         if let Ok(Some(branches)) = self.branches(directory) {

@@ -115,6 +115,16 @@ impl Server {
         self.jobs.within(tree)
     }
 
+    /// Whether a file is open, and only for reading. It makes no call on the volume.
+    pub fn is_only_read(&self, file: NodeId) -> bool {
+        self.mappings.open_files.is_only_read(file)
+    }
+
+    /// Whether a node lies in a job's copy that will be thrown away.
+    pub fn is_thrown_away(&self, node: NodeId) -> bool {
+        self.jobs.hides(node)
+    }
+
     /// Whether a process has something open, mounted or as its directory at or below a path of the volume.
     pub fn is_in_use(&self, tree: &Path) -> bool {
         let open = self.mappings.open_files.all().into_iter().chain(self.listings.open_directories());

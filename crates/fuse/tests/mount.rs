@@ -86,6 +86,10 @@ struct Fixture {
 
 impl Fixture {
     fn new(handler: impl Fn(Session, &Server) + Send + Sync + 'static) -> Option<Self> {
+        Self::with(Options::default(), handler)
+    }
+
+    fn with(options: Options, handler: impl Fn(Session, &Server) + Send + Sync + 'static) -> Option<Self> {
         if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
             // This goes past the test runner, which hides what passing tests print.
             io::stderr().write_all(format!("skipped: /dev/fuse: {error}\n").as_bytes()).unwrap();
@@ -97,7 +101,7 @@ impl Fixture {
         volume.close().unwrap();
         let volume = Volume::open_on(MoodyDevice(disk, Arc::clone(&switch)), Default::default()).unwrap();
         let directory = tempfile::tempdir().unwrap();
-        let mount = Mount::new(volume, directory.path(), Options::default(), handler).unwrap();
+        let mount = Mount::new(volume, directory.path(), options, handler).unwrap();
         Some(Self { mount, switch, directory })
     }
 
@@ -161,4 +165,22 @@ fn a_command_is_known_by_user_and_directory_and_hears_of_the_end() {
     mount.wait().unwrap();
     assert_eq!(io::read_to_string(stream).unwrap(), format!("{} {}\n{}", status.uid(), status.ino(), 8 << 20));
     assert!(matches!(connect(directory.path()), Err(Error::NotMounted(_))));
+}
+
+#[test]
+fn eviction_bounds_the_nodes_and_leaves_a_bind_mount_in_place() {
+    let Some(fixture) = Fixture::with(Options::default().limit_node_memory(100_000), |_, _| {}) else { return };
+    let (source, covered) = (tempfile::NamedTempFile::new().unwrap(), fixture.directory.path().join("hosts"));
+    fs::write(&source, "mounted").and_then(|()| fs::write(&covered, "covered")).unwrap();
+    if let Err(error) = rustix::mount::mount_bind(source.path(), &covered) {
+        return io::stderr().write_all(format!("skipped: cannot bind: {error}\n").as_bytes()).unwrap();
+    }
+    let (server, mut fewest_nodes) = (fixture.mount.server(), usize::MAX);
+    for name in 0..4000 {
+        File::create(fixture.directory.path().join(name.to_string())).unwrap();
+        fewest_nodes = if name < 2000 { usize::MAX } else { fewest_nodes.min(server.volume().live_nodes()) };
+    }
+    let seen = fs::read_to_string(&covered).unwrap();
+    rustix::mount::unmount(&covered, rustix::mount::UnmountFlags::DETACH).unwrap();
+    assert!(seen == "mounted" && fewest_nodes < 1500, "{seen}, with {fewest_nodes} nodes");
 }

@@ -70,7 +70,7 @@ pub use pandofs_store::{Access, Identity, codec};
 pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
 
 #[doc(hidden)]
-pub use api::{BranchInfo, MergeOptions, Merged};
+pub use api::{BranchInfo, MergeOptions, Merged, Occupants};
 #[doc(hidden)]
 pub use schema::BranchTerms;
 

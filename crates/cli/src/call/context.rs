@@ -8,7 +8,7 @@ use pandofs_volume::{NodeId, NodePath, Stale, View, Volume};
 use super::data::{Incoming, Outgoing};
 use super::guest::Guest;
 use crate::expiry::Expiry;
-use crate::failure::{About, Result};
+use crate::failure::{About, Failure, Result};
 use crate::place::Address;
 use crate::progress::Progress;
 
@@ -75,9 +75,14 @@ impl<'a> Site<'a> {
     pub(crate) fn observe(&self, addresses: &[&Address]) -> Result<(View, Vec<PathBuf>)> {
         let paths: Vec<_> = addresses.iter().map(|address| address.path()).collect();
         self.volume.view_at(&paths).or_else(|error| {
-            let gone = addresses.iter().find(|address| self.volume.path_of(address.path().node).is_err());
-            gone.map_or(Ok(()), |address| self.volume.path_of(address.path().node).map(drop).about(address))?;
-            Err(error.into())
+            let Some(gone) = addresses.iter().find(|address| self.volume.path_of(address.path().node).is_err()) else {
+                return Err(error.into());
+            };
+            if self.server.is_some_and(|server| server.is_thrown_away(gone.path().node)) {
+                let advice = "use ordinary programs, or start the job with --keep";
+                return Err(Failure::new("lies in a job's copy that will be thrown away").advice(advice).about(gone));
+            }
+            Err(error).about(gone)
         })
     }
 

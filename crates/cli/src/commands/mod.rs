@@ -48,6 +48,7 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<info::Describe>(),
     register::<label::Label>(),
     register::<list::ListClones>(),
+    register::<merge::MayMergeInto>(),
     register::<merge::Merge>(),
     register::<pull::PreparePull>(),
     register::<push::Survey>(),

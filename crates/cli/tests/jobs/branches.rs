@@ -12,9 +12,9 @@ fn a_branch_is_compared_reset_and_merged_wherever_it_and_its_source_have_moved()
         [[ $(stat -c %i branch/same) == "$inode" ]]
         edit; fails 1 pandofs merge --only-if-unchanged branch; exec 3>> source/file; cat source/file
         pandofs merge --exclude x branch; echo later >&3; cat source/file; ls source/made
-        fails 1 pandofs merge branch; pandofs merge --force branch; cat source/file; ls source/made; pandofs diff branch
+        echo again > branch/file; fails 1 pandofs merge branch; pandofs merge --force branch; cat source/file; ls source/made; pandofs diff branch
         rm branch/same; pandofs merge branch; pandofs reset --to source branch; ls branch | xargs"#;
-    let output = "M file\nA made/\nA made/x\nreal\nfile same\nreal\nedited\nlater\nfile\nedited\nx\nfile made new\n";
+    let output = "M file\nA made/\nA made/x\nreal\nfile same\nreal\nedited\nlater\nfile\nagain\nx\nfile made new\n";
     expect(script, output).inspect(Mounted::check);
 }
 
@@ -50,9 +50,44 @@ fn a_limit_binds_one_branch_across_remounts_and_removing_makes_room() {
         over 'head -c 5M /dev/urandom > branch/new'; head -c 5M /dev/urandom > base/new; rm branch/new
         for round in {1..5}; do head -c 3M /dev/urandom > branch/new; done; rm branch/new
         mv branch/large branch/moved; head -c 3M /dev/urandom > branch/new; over 'fallocate -l 2M branch/more'
+        over 'touch branch/linked; ln branch/linked outside; head -c 2M /dev/urandom >> branch/linked'; rm branch/linked outside
+        over 'mv base/new branch/brought'; rm -f branch/brought
         over 'exec > branch/nameless; rm branch/nameless; head -c 2M /dev/urandom'
         over 'pandofs run --limit 1M base -- dd if=/dev/urandom of=base/large bs=64K count=32 conv=notrunc'"#;
     let Some(volume) = expect(script, "") else { return };
     volume.remount();
     assert_mentions(&shell_command(&volume.directory, "head -c 2M /dev/urandom > branch/more").fails(1), &["quota"]);
+}
+
+#[test]
+fn later_merges_carry_removals_and_reverts_to_each_target() {
+    let script = r#"
+        pandofs clone base other; pandofs branch base branch; truncate -s 64K base/sparse branch/sparse
+        both() { pandofs merge --exclude '*.o' branch; pandofs merge --into other branch; cat base/file other/file; ls base other | xargs; }
+        echo two > branch/file; touch branch/{new,left.o}; both
+        fallocate -l 32K base/sparse; echo more >> branch/sparse; echo real > branch/file; rm branch/new; both; pandofs diff branch || true"#;
+    let output = "two\ntwo\nbase: file new sparse other: file left.o new sparse\nreal\nreal\nbase: file sparse other: file left.o sparse\nA left.o\n";
+    expect(script, output).inspect(Mounted::check);
+}
+
+#[test]
+fn a_running_program_keeps_its_file_through_a_merge_and_a_reset() {
+    let script = r#"
+        cp /bin/cat base/program; pandofs branch base branch; mkfifo "$notes/input"
+        survives() {
+            $1 "$notes/input" & exec 3> "$notes/input"; "${@:2}"; echo lived >&3; exec 3>&-; wait $!
+        }
+        cp /bin/tac branch/program; survives base/program pandofs merge branch; cmp base/program /bin/tac
+        cp /bin/cat branch/program; survives branch/program pandofs reset branch; cmp branch/program /bin/tac"#;
+    expect(script, "lived\nlived\n");
+}
+
+#[test]
+fn a_copy_that_will_be_thrown_away_has_no_branches_and_a_snapshot_takes_no_merge() {
+    let script = r#"
+        for command in 'run --merge base -- rm base/file' 'branch base out' 'du base'; do
+            pandofs run base -- pandofs $command 2>&1 | grep -c 'thrown away' || true
+        done
+        pandofs clone --read-only base snapshot; fails 125 pandofs run --merge snapshot -- echo ran; ls | xargs"#;
+    expect(script, "1\n1\n1\nbase snapshot\n");
 }

@@ -14,7 +14,7 @@ fn an_allowed_user_works_below_one_directory_and_reaches_nothing_else() {
         user pandofs reset ci/branch; user pandofs run ci/base -- sh -c 'touch ci/base/new; id -u; stat -c %u ci/base/new'
         refused cat ci/copy/secret; refused pandofs run ci/base -- cat ci/base/secret
         for command in 'clone outside ci/x' 'clone ci/base x' 'rm ci' 'rm outside' 'reset --to outside ci/branch' 'run outside -- true' \
-            'export ci/base ../out' 'diff --patch ci/base ci/branch' 'merge ci/branch' 'allow nobody .' 'grow . 1T'; do
+            'export ci/base ../out' 'diff --patch ci/base ci/branch' 'merge ci/branch' 'run --merge ci/base -- true' 'allow nobody .' 'grow . 1T'; do
             refused pandofs $command
         done
         # A working directory can lie where its user could not have gone.

@@ -98,6 +98,10 @@ pub(super) fn rename(context: &Context, request: Request) -> Outcome {
         _ => return Err(Errno(libc::EINVAL)),
     };
     let (name, new_name) = (fields.name()?, fields.name()?);
+    let is_exchange = how == Rename::Exchange;
+    if context.limits.is_entered(node, new_parent)? || (is_exchange && context.limits.is_entered(new_parent, node)?) {
+        return Err(Errno(libc::EXDEV));
+    }
     let (from, to) = ((node, name), (new_parent, new_name));
     let rename = || match flags & libc::RENAME_WHITEOUT {
         0 => context.volume.rename(node, name, new_parent, new_name, how),
@@ -105,7 +109,7 @@ pub(super) fn rename(context: &Context, request: Request) -> Outcome {
     };
     context.jobs.unless_needed(&[from, to], rename).ok_or(Errno(libc::EBUSY))??;
     context.cache.renames.note(from, to);
-    if flags == libc::RENAME_EXCHANGE {
+    if is_exchange {
         context.cache.renames.note(to, from);
     }
     Ok(())

@@ -10,6 +10,6 @@ mod paths;
 mod stage;
 mod trees;
 
-pub use branches::{BranchInfo, MergeOptions, Merged};
+pub use branches::{BranchInfo, MergeOptions, Merged, Occupants};
 pub use stage::{Metadata, Publish, Stage};
 pub use trees::CloneOptions;

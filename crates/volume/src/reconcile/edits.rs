@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{names, subtree};
-use crate::{Entry, Kind, Result, Tree};
+use crate::{Entry, Kind, NodeId, Result, Tree};
 
 pub(crate) enum Edit {
     Remove,
@@ -24,7 +24,8 @@ pub(crate) struct Edits<'a> {
     /// Whether the result must be the model in its change times and lineage too, as git's index would notice.
     pub(crate) is_exact: bool,
     /// Paths that are left as they are.
-    is_excluded: &'a dyn Fn(&Path) -> bool,
+    is_excluded: Box<dyn Fn(&Path) -> bool + 'a>,
+    is_only_read: &'a dyn Fn(NodeId) -> bool,
     /// None lies below one that copies or removes.
     pub(crate) edits: BTreeMap<PathBuf, Edit>,
     /// What is to go again from inside the copies.
@@ -37,13 +38,24 @@ pub(crate) struct Edits<'a> {
 
 impl<'a> Edits<'a> {
     pub(super) fn new(
-        target: &'a Tree,
-        model: &'a Tree,
+        [target, model]: [&'a Tree; 2],
         is_exact: bool,
-        is_excluded: &'a dyn Fn(&Path) -> bool,
+        is_excluded: impl Fn(&Path) -> bool + 'a,
+        is_only_read: &'a dyn Fn(NodeId) -> bool,
     ) -> Self {
         let (edits, pruned, links, files) = Default::default();
-        Edits { target, model, is_exact, is_excluded, edits, pruned, links, files }
+        Edits { target, model, is_exact, is_excluded: Box::new(is_excluded), is_only_read, edits, pruned, links, files }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.edits.is_empty() && self.links.is_empty()
+    }
+
+    /// The paths whose entries are removed or replaced.
+    pub(crate) fn displaced(&self) -> impl Iterator<Item = &Path> {
+        let replaced =
+            self.edits.iter().filter(|(_, edit)| !matches!(edit, Edit::Rewrite { .. })).map(|(path, _)| path);
+        replaced.chain(self.links.iter().map(|(name, _)| name)).map(PathBuf::as_path)
     }
 
     /// The copy or removal at or above a path.
@@ -117,7 +129,7 @@ impl<'a> Edits<'a> {
                 let entry = self.model.entry(&path)?;
                 let mut names = names(self.model, &path, &entry)?;
                 done.extend(names.iter().skip(1).cloned());
-                names.retain(|name| !name.ancestors().any(self.is_excluded));
+                names.retain(|name| !(self.is_excluded)(name));
                 if !entry.attributes.read_only {
                     self.take_file(entry, &names)?;
                 }
@@ -180,8 +192,11 @@ impl<'a> Edits<'a> {
             // It has names outside the tree. Linking it from there has moved its change time, which is no reason to copy.
             return Ok((!change.is_visible()).then_some((linked, None)));
         }
-        let sizes = [&old, &entry].map(|entry| entry.attributes.size_bytes);
+        let sizes = [&old, &entry].map(|entry| (entry.attributes.size_bytes, entry.attributes.allocated_bytes));
         let has_other_data = entry.attributes.kind == Kind::File && (!change.data.is_empty() || sizes[0] != sizes[1]);
+        if has_other_data && (self.is_only_read)(old.attributes.node()) {
+            return Ok(None);
+        }
         Ok(Some((linked, Some(Edit::Rewrite { entry, has_other_data }))))
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Edits, enclosing_snapshot, is_two_directories, linked_below, names, subtree};
-use crate::{Entry, Error, Flags, Result, Tree};
+use crate::{Entry, Error, Flags, NodeId, Result, Tree};
 
+#[derive(Clone, Copy)]
 pub(crate) struct Rules<'a> {
     /// Whether the branch wins a conflict.
     pub(crate) force: bool,
@@ -34,8 +35,9 @@ struct Merge<'a> {
 pub(crate) fn merge<'a>(
     [start, branch, target]: [&'a Tree; 3],
     rules: Rules<'a>,
+    is_only_read: &'a dyn Fn(NodeId) -> bool,
 ) -> Result<std::result::Result<Edits<'a>, Vec<PathBuf>>> {
-    let edits = Edits::new(target, branch, false, rules.is_excluded.unwrap_or(&|_| false));
+    let edits = Edits::new([target, branch], false, move |path| is_excluded(rules.is_excluded, path), is_only_read);
     let mut merge = Merge { start, branch, target, rules, edits, conflicts: BTreeSet::new() };
     let mut changes = start.diff(branch)?.with_relinked();
     while let Some(change) = changes.next().transpose()? {
@@ -72,9 +74,13 @@ pub(crate) fn has_changed(start: &Tree, target: &Tree) -> Result<bool> {
     Ok(false)
 }
 
+fn is_excluded(rule: Option<&dyn Fn(&Path) -> bool>, path: &Path) -> bool {
+    rule.is_some_and(|rule| path.ancestors().any(rule))
+}
+
 impl Merge<'_> {
     fn is_excluded(&self, path: &Path) -> bool {
-        self.rules.is_excluded.is_some_and(|is_excluded| path.ancestors().any(is_excluded))
+        is_excluded(self.rules.is_excluded, path)
     }
 
     /// Decides each path together with all that is below it.

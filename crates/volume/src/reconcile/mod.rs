@@ -9,7 +9,7 @@ mod reset;
 
 pub(crate) use edits::{Edit, Edits};
 pub(crate) use merge::{Rules, has_changed, merge};
-pub(crate) use reset::reset;
+pub(crate) use reset::{reset, reset_only};
 
 use std::path::{Path, PathBuf};
 

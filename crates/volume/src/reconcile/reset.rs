@@ -1,10 +1,17 @@
 //! Making a tree the same as another, and leaving alone all that is the same already.
 
 use super::{Edits, enclosing_snapshot, is_two_directories, linked_below};
-use crate::{Result, Tree};
+use std::path::Path;
 
-pub(crate) fn reset<'a>(target: &'a Tree, model: &'a Tree) -> Result<Edits<'a>> {
-    let (mut edits, mut changes) = (Edits::new(target, model, true, &|_| false), target.diff(model)?.with_relinked());
+use crate::{NodeId, Result, Tree};
+
+pub(crate) fn reset<'a>(
+    target: &'a Tree,
+    model: &'a Tree,
+    is_only_read: &'a dyn Fn(NodeId) -> bool,
+) -> Result<Edits<'a>> {
+    let (mut edits, mut changes) =
+        (Edits::new([target, model], true, |_| false, is_only_read), target.diff(model)?.with_relinked());
     while let Some(change) = changes.next().transpose()? {
         let (snapshot, is_directory) = (enclosing_snapshot(&change, [target, model])?, is_two_directories(&change));
         match change.after.filter(|_| is_directory && snapshot.is_none()) {
@@ -20,6 +27,28 @@ pub(crate) fn reset<'a>(target: &'a Tree, model: &'a Tree) -> Result<Edits<'a>> 
                 changes.skip_children();
                 edits.take(&snapshot.unwrap_or(change.path))?;
             }
+        }
+    }
+    edits.finish()
+}
+
+/// Resets only the chosen paths, with all that is below them.
+pub(crate) fn reset_only<'a>(
+    target: &'a Tree,
+    model: &'a Tree,
+    is_chosen: &'a dyn Fn(&Path) -> bool,
+) -> Result<Edits<'a>> {
+    let (mut edits, mut changes) = (
+        Edits::new([target, model], true, move |path| !path.ancestors().any(is_chosen), &|_| false),
+        target.diff(model)?,
+    );
+    while let Some(change) = changes.next().transpose()? {
+        let snapshot = enclosing_snapshot(&change, [target, model])?;
+        let path = snapshot.as_ref().unwrap_or(&change.path);
+        let chosen = path.ancestors().filter(|above| is_chosen(above)).last();
+        chosen.map_or(Ok(()), |chosen| edits.take(chosen))?;
+        if chosen.is_some() || snapshot.is_some() {
+            changes.skip_children();
         }
     }
     edits.finish()

@@ -30,6 +30,8 @@ pub struct BranchTerms {
 pub(crate) struct Branch {
     /// The id of the place that keeps the tree as it started.
     pub(crate) start: u64,
+    /// The same for each other tree than its source that it has been merged into, as of that merge.
+    pub(crate) other_starts: Vec<(Number, u64)>,
     pub(crate) started: Timestamp,
     pub(crate) source: Number,
     /// Where the source was. If that has been replaced, whatever lies there takes its part.
@@ -40,6 +42,9 @@ pub(crate) struct Branch {
 impl Branch {
     pub(crate) const KEYS: &[u8] = b"B";
 
+    /// Stands for the trees that it has never been merged into. Once the start has moved, they need the first one.
+    pub(crate) const ANY_OTHER: Number = Number::ZERO;
+
     pub(crate) fn key(root: Number) -> Vec<u8> {
         key_of(Branch::KEYS, root)
     }
@@ -48,14 +53,24 @@ impl Branch {
         view.get(Branch::key(root))?.map(|value| Branch::decode(&value)).transpose()
     }
 
+    /// The start to merge from, into the source or into an `other` tree.
+    pub(crate) fn start_for(&self, other: Option<Number>) -> u64 {
+        let kept_for = |target| self.other_starts.iter().find(|(other, _)| *other == target).map(|(_, start)| *start);
+        other.and_then(|other| kept_for(other).or(kept_for(Branch::ANY_OTHER))).unwrap_or(self.start)
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let BranchTerms { limit_bytes, expires, labels } = &self.terms;
         let mut value = vec![limit_bytes.map_or(0, |_| HAS_LIMIT) | expires.map_or(0, |_| HAS_EXPIRY)];
         value.varint(self.start);
         value.time(self.started, Timestamp::default());
-        value.varint(self.source.scope.0);
-        value.varint(self.source.lower);
+        put_number(&mut value, self.source);
         value.counted(self.origin.bytes());
+        value.varint(self.other_starts.len() as u64);
+        for (target, start) in &self.other_starts {
+            put_number(&mut value, *target);
+            value.varint(*start);
+        }
         limit_bytes.inspect(|bytes| value.varint(*bytes));
         expires.inspect(|time| value.time(*time, Timestamp::default()));
         labels.iter().flat_map(|(key, text)| [key, text]).for_each(|text| value.counted(text.as_bytes()));
@@ -65,8 +80,9 @@ impl Branch {
     pub(crate) fn decode(value: &[u8]) -> Result<Branch> {
         let mut decoder = Decoder(value);
         let (has, start, started) = (decoder.byte()?, decoder.varint()?, decoder.time(Timestamp::default())?);
-        let source = Number { scope: Scope(decoder.varint()?), lower: decoder.varint()? };
-        let origin = Place::decode(decoder.counted()?)?;
+        let (source, origin) = (take_number(&mut decoder)?, Place::decode(decoder.counted()?)?);
+        let other_starts = (0..decoder.varint::<u32>()?).map(|_| Ok((take_number(&mut decoder)?, decoder.varint()?)));
+        let other_starts = other_starts.collect::<Result<_>>()?;
         let mut terms = BranchTerms {
             limit_bytes: (has & HAS_LIMIT != 0).then(|| decoder.varint()).transpose()?,
             expires: (has & HAS_EXPIRY != 0).then(|| decoder.time(Timestamp::default())).transpose()?,
@@ -76,8 +92,17 @@ impl Branch {
             let mut text = || String::from_utf8(decoder.counted()?.to_vec()).or(Err(MALFORMED));
             terms.labels.insert(text()?, text()?);
         }
-        Ok(Branch { start, started, source, origin, terms })
+        Ok(Branch { start, other_starts, started, source, origin, terms })
     }
+}
+
+fn put_number(value: &mut Vec<u8>, number: Number) {
+    value.varint(number.scope.0);
+    value.varint(number.lower);
+}
+
+fn take_number(decoder: &mut Decoder) -> Result<Number> {
+    Ok(Number { scope: Scope(decoder.varint()?), lower: decoder.varint()? })
 }
 
 /// A user who may run tree commands below a directory. It has no value.

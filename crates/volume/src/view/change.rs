@@ -24,6 +24,8 @@ pub struct Change {
     /// Whether its names, or those below it, may lead to other hard-linked files than before.
     #[doc(hidden)]
     pub is_relinked: bool,
+    /// Whether `data` is more than holes that the other file has as zeros.
+    has_other_bytes: bool,
 }
 
 impl Change {
@@ -34,10 +36,10 @@ impl Change {
         after: Option<Entry>,
         is_relinked: bool,
     ) -> Result<Option<Change>> {
-        let mut data = Vec::new();
+        let (mut data, mut has_other_bytes) = (Vec::new(), false);
         if let (Some(before), Some(after)) = (&before, &after) {
             if (before.attributes.kind, after.attributes.kind) == (Kind::File, Kind::File) {
-                data = changed_bytes(view, before, after)?;
+                (data, has_other_bytes) = changed_bytes(view, before, after)?;
             }
             // A clone has no names outside itself, and that must not make all its linked files differ.
             let attributes = |entry: &Entry| {
@@ -50,7 +52,7 @@ impl Change {
             }
         }
         let path = after.as_ref().or(before.as_ref()).map(|entry| entry.path.clone());
-        Ok(path.map(|path| Change { path, before, after, data, is_relinked }))
+        Ok(path.map(|path| Change { path, before, after, data, is_relinked, has_other_bytes }))
     }
 
     /// Whether a user would call it a change. Access, change and birth times, link counts, lineage and the
@@ -59,18 +61,18 @@ impl Change {
     pub fn is_visible(&self) -> bool {
         let modified =
             |entry: &Option<Entry>| entry.as_ref().filter(|it| !it.is_directory()).map(|it| it.attributes.modified);
-        !self.is_only_of_times() || modified(&self.before) != modified(&self.after)
+        !self.is_only_of_times() || !self.data.is_empty() || modified(&self.before) != modified(&self.after)
     }
 
-    /// Whether a user would see no other change than of times.
+    /// Whether a user would see no other change than of times, and of which zeros are holes.
     #[doc(hidden)]
     pub fn is_only_of_times(&self) -> bool {
         let (Some(before), Some(after)) = (&self.before, &self.after) else { return false };
-        self.data.is_empty() && before.essentials() == after.essentials()
+        !self.has_other_bytes && before.essentials() == after.essentials()
     }
 }
 
-fn changed_bytes(view: &View, before: &Entry, after: &Entry) -> Result<Vec<Range<u64>>> {
+fn changed_bytes(view: &View, before: &Entry, after: &Entry) -> Result<(Vec<Range<u64>>, bool)> {
     let (mut changed, mut extents_differ) = (Vec::new(), false);
     for difference in view.store().diff(before.content.prefix(Family::Data), after.content.prefix(Family::Data)) {
         let difference = difference?;
@@ -84,6 +86,7 @@ fn changed_bytes(view: &View, before: &Entry, after: &Entry) -> Result<Vec<Range
         let mut offsets = (0..old.len().max(new.len())).filter(differs).map(|at| block * BLOCK_BYTES + at as u64);
         changed.extend(offsets.next().map(|first| first..offsets.next_back().unwrap_or(first) + 1));
     }
+    let has_other_bytes = !changed.is_empty();
     let shape = |entry: &Entry| (entry.inode.blocks, entry.inode.size_bytes.div_ceil(BLOCK_BYTES));
     if extents_differ || shape(before) != shape(after) {
         // An offset is inside an odd number of extents exactly when it is a hole in one file only.
@@ -95,5 +98,5 @@ fn changed_bytes(view: &View, before: &Entry, after: &Entry) -> Result<Vec<Range
     }
     changed.iter_mut().for_each(|bytes| *bytes = overlap(bytes, &(0..after.attributes.size_bytes)));
     join_touching(&mut changed);
-    Ok(changed)
+    Ok((changed, has_other_bytes))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use pandofs_volume::sim;
 use pandofs_volume::{
-    BranchTerms, Error, Kind, MergeOptions, Merged, NodeId, NodePath, SetAttributes, Timestamp, Volume,
+    BranchTerms, Error, Kind, MergeOptions, Merged, NodeId, NodePath, Occupants, SetAttributes, Timestamp, Volume,
 };
 
 use crate::support::*;
@@ -76,12 +76,12 @@ fn branch(volume: &Volume, source: &str, name: &str, terms: &BranchTerms) {
 }
 
 fn merge(volume: &Volume, options: MergeOptions) -> Merged {
-    let into_base = |branch| with_node(volume, "base", |base| volume.merge((branch, base), options, &|_| Ok(())));
+    let into_base = |branch| with_node(volume, "base", |base| volume.merge((branch, base), options, Occupants::NONE));
     with_node(volume, "branch", into_base).unwrap()
 }
 
 fn reset(volume: &Volume, tree: &str, model: Option<NodeId>) {
-    with_node(volume, tree, |tree| volume.reset(tree, model, &|_| Ok(()))).unwrap();
+    with_node(volume, tree, |tree| volume.reset(tree, model, Occupants::NONE)).unwrap();
 }
 
 fn check_merged([start, ours, theirs, merged]: [&States; 4], is_forced: bool) {
@@ -129,7 +129,7 @@ fn run(seed: u64) -> [u32; 2] {
                 start = theirs;
             }
             _ => {
-                let options = MergeOptions { restarts: true, ..MergeOptions::default() };
+                let options = MergeOptions::default();
                 let outcome = merge(&volume, options);
                 if let Merged::Conflicts(paths) = &outcome {
                     assert!(paths.iter().all(|path| is_involved(&start, &ours, path)), "{paths:?}");
@@ -201,7 +201,7 @@ fn resets_and_merges_cost_what_changed_and_keep_the_nodes_of_files() {
     let before = device.counts();
 
     volume.write(ours, 0, b"merged", KEEP).unwrap();
-    assert!(matches!(merge(&volume, MergeOptions { restarts: true, ..MergeOptions::default() }), Merged::Done(_)));
+    assert!(matches!(merge(&volume, MergeOptions::default()), Merged::Done(_)));
     volume.write(ours, 0, b"undone", KEEP).unwrap();
     reset(&volume, "branch", None);
     volume.sync().unwrap();
@@ -228,4 +228,45 @@ fn a_clone_out_of_sight_and_its_start_go_with_the_process() {
     assert_eq!((volume.limits_above(job).unwrap(), volume.added_bytes(job).unwrap()), (vec![(job, MIB)], 8192));
     volume.sync().unwrap();
     assert_space_returns(&sim::open(device.crash(), stepped()).unwrap(), MIB);
+}
+
+#[test]
+fn what_a_merge_leaves_out_comes_with_a_later_one() {
+    for_seeds(0..60, |seed| {
+        let (mut random, mut held, (_, volume)) = (Rng::with_seed(seed), Vec::new(), new_volume(256 * MIB));
+        volume.create_directories("base").unwrap();
+        change(&volume, &mut random, "base", 20, &mut held);
+        branch(&volume, "base", "branch", &BranchTerms::default());
+        let is_excluded = |path: &Path| path.file_name().is_some_and(|name| name == "c");
+        for _ in 0..3 {
+            change(&volume, &mut random, "branch", 5, &mut held);
+            let options = MergeOptions { is_excluded: Some(&is_excluded), force: true, ..MergeOptions::default() };
+            assert!(matches!(merge(&volume, options), Merged::Done(_)));
+        }
+        assert!(matches!(merge(&volume, MergeOptions { force: true, ..MergeOptions::default() }), Merged::Done(_)));
+        let contents =
+            |tree| Vec::from_iter(states(&volume, tree).into_iter().map(|(path, state)| (path, state.contents)));
+        assert!(contents("base") == contents("branch"));
+        assert_clean(&volume);
+        held.into_iter().for_each(|node| volume.forget(node, 1));
+        assert_space_returns(&volume, MIB);
+    });
+}
+
+#[test]
+fn a_reset_works_on_a_full_volume_and_frees_what_the_branch_had_written_and_reserved() {
+    let (_, volume) = new_volume(96 * MIB);
+    volume.create_directories("base").unwrap();
+    ["large", "small"].into_iter().for_each(|name| volume.write_file(format!("base/{name}"), b"start").unwrap());
+    branch(&volume, "base", "branch", &BranchTerms::default());
+    volume.write_file("branch/large", &noise(1, 8 * MIB)).unwrap();
+    let reserve = pandofs_volume::Allocate::Reserve { keep_size: true };
+    with_node(&volume, "branch/small", |file| volume.allocate(file, 0, 8 * MIB, reserve, KEEP)).unwrap();
+    (0..200).for_each(|name| volume.write_file(format!("branch/{name}"), b"new").unwrap());
+    cram(&volume, "filler");
+    reset(&volume, "branch", None);
+    volume.reclaim().unwrap();
+    assert_eq!(states(&volume, "branch"), states(&volume, "base"));
+    assert!(volume.space().free_bytes > 14 * MIB, "{:?}", volume.space());
+    assert_clean(&volume);
 }

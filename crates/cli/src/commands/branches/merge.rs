@@ -123,13 +123,15 @@ impl Operation for Merge {
             force: self.force,
             only_if_unchanged: self.only_if_unchanged,
             is_excluded: (!patterns.is_empty()).then_some(&is_excluded),
-            // What has not reached the source must still count as a change of the branch.
-            restarts: patterns.is_empty() && path == source,
+            is_into_other: path != source,
         };
 
-        let (subject, mut outcome) = (self.target.as_ref().unwrap_or(&self.branch), Ok(Vec::new()));
-        edit_in_place(context.site, (&path, subject), &[branch.node, target.node], |may_displace| {
-            outcome = match context.volume.merge((branch.node, target.node), options, may_displace)? {
+        let (subject, mut outcome) = (
+            self.target.as_ref().map_or_else(|| format!("the source of {}", self.branch), Address::to_string),
+            Ok(Vec::new()),
+        );
+        edit_in_place(context.site, (&path, subject), &[branch.node, target.node], |occupants| {
+            outcome = match context.volume.merge((branch.node, target.node), options, occupants)? {
                 Merged::Done(stale) => return Ok(stale),
                 Merged::Conflicts(paths) => Ok(paths.into_iter().map(Into::into).collect()),
                 Merged::TargetChanged => {
@@ -139,5 +141,24 @@ impl Operation for Merge {
             Ok(Stale::default())
         })?;
         outcome.about(&self.branch)
+    }
+}
+
+/// Refuses early what would keep a branch of these directories from being merged.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MayMergeInto(pub(crate) Vec<Address>);
+
+impl Operation for MayMergeInto {
+    const NAME: &str = "may-merge";
+    const IS_BRIEF: bool = true;
+    type Report = ();
+
+    fn run(self, context: &mut Context) -> Result<()> {
+        for target in &self.0 {
+            if context.volume.metadata_at(&target.path()).about(target)?.read_only {
+                return Err(pandofs_volume::Error::Snapshot).about(target);
+            }
+        }
+        Ok(())
     }
 }

@@ -5,22 +5,21 @@ pub(super) mod merge;
 pub(super) mod reset;
 
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::path::Path;
 
-use pandofs_volume::{Error, NodeId, Stale};
+use pandofs_volume::{Error, NodeId, Occupants, Stale};
 
 use super::destination::{busy_with_job, busy_with_mount};
 use crate::call::Site;
 use crate::failure::{Failure, Result};
-use crate::place::Address;
 
-/// Makes a change to `tree`, with the `involved` trees frozen, and commits it. `edit` is given the check of
-/// whether a path there may be removed or replaced.
+/// Makes a change to `tree`, with the `involved` trees frozen, and commits it.
 fn edit_in_place(
     site: Site,
-    (tree, subject): (&Path, &Address),
+    (tree, subject): (&Path, impl Display),
     involved: &[NodeId],
-    edit: impl FnOnce(&dyn Fn(&Path) -> pandofs_volume::Result<()>) -> pandofs_volume::Result<Stale>,
+    edit: impl FnOnce(Occupants) -> pandofs_volume::Result<Stale>,
 ) -> Result<()> {
     // The volume cannot be asked while it makes the change, so all that is in the way is listed first.
     let mut obstacles = Vec::new();
@@ -37,10 +36,12 @@ fn edit_in_place(
         met.replace(obstacle.map(|(_, failure)| failure.clone()));
         obstacle.map_or(Ok(()), |_| Err(Error::Cancelled))
     };
+    let is_only_read = |file| site.server.is_some_and(|server| server.is_only_read(file));
     let change = || {
         // Dirty pages would else be written over the result.
         let _frozen = site.freeze(involved)?;
-        edit(&may_displace).map_err(|error| met.take().unwrap_or_else(|| Failure::from(error)).about(subject))
+        edit(Occupants { may_displace: &may_displace, is_only_read: &is_only_read })
+            .map_err(|error| met.take().unwrap_or_else(|| Failure::from(error)).about(subject))
     };
     match site.server {
         Some(server) => server.rewrite(change)?,

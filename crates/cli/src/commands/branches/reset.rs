@@ -57,8 +57,8 @@ impl Operation for Reset {
             (context.hold(&self.tree)?, self.model.as_ref().map(|model| context.hold(model)).transpose()?);
         let path = context.observe_one(&self.tree)?.1;
         let model = model.as_ref().map(|model| model.node);
-        edit_in_place(context.site, (&path, &self.tree), &[tree.node, model.unwrap_or(tree.node)], |may_displace| {
-            context.volume.reset(tree.node, model, may_displace)
+        edit_in_place(context.site, (&path, &self.tree), &[tree.node, model.unwrap_or(tree.node)], |occupants| {
+            context.volume.reset(tree.node, model, occupants)
         })
     }
 }

@@ -11,7 +11,7 @@ use super::job::SourceOf;
 use super::{Arguments, outside_state};
 use crate::call::Connection;
 use crate::commands::branches::branch::MakeBranches;
-use crate::commands::branches::merge::Merge;
+use crate::commands::branches::merge::{MayMergeInto, Merge};
 use crate::commands::rm::Remove;
 use crate::failure::{About, Failure, Result};
 use crate::output::{note, shown};
@@ -54,6 +54,9 @@ impl Plan {
         };
         let (connection, limit_bytes) =
             (bases[0].place.connect(Access::Write)?, arguments.limit.map(|Size(bytes)| bytes));
+        if arguments.merge {
+            connection.call(&MayMergeInto(bases.iter().map(|base| base.place.address()).collect()))?;
+        }
         let is_temporary = arguments.merge && arguments.keep.is_none() && branches.is_empty();
         let mut plan = Self { connection, bases, branches, limit_bytes, merges: arguments.merge, is_temporary };
         match &arguments.keep {

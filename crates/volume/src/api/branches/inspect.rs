@@ -1,13 +1,13 @@
 //! What is known of branches, and what they have changed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::NOT_A_BRANCH;
 use crate::links::Graph;
 use crate::nodes::ancestry;
 use crate::schema::{Branch, BranchTerms, Inode, Number, Place, directory_of};
-use crate::{Entry, NodeId, Result, Timestamp, Tree, View, Volume};
+use crate::{Entry, Error, NodeId, Result, Timestamp, Tree, View, Volume};
 
 /// About what an entry with a name of ordinary length takes.
 const ENTRY_BYTES: u64 = 256;
@@ -51,17 +51,19 @@ impl Volume {
         let (view, place, inode) = (self.view(), nodes.locate(root)?.place, nodes.file(root)?.inode.clone());
         drop(nodes);
         let branch = Branch::load(view.store(), inode.number)?.ok_or(NOT_A_BRANCH)?;
-        Ok([start_of(&view, &branch)?, Tree::new(view, place, inode, None)])
+        Ok([start_at(&view, branch.start)?, Tree::new(view, place, inode, None)])
     }
 
-    /// The branches that hold a node and have a limit, innermost first, each with that limit.
+    /// The branches that hold a node and have a limit, each with that limit.
     #[doc(hidden)]
     pub fn limits_above(&self, node: NodeId) -> Result<Vec<(NodeId, u64)>> {
         let nodes = self.files().nodes.lock();
-        let directory = nodes.aliases(node).next().map_or(node, |name| name.parent);
+        let starts = nodes.aliases(node).map(|name| name.parent).chain([node]);
         let may_be_branch = |id, inode: &Inode| inode.is_tracked() && (inode.clone_root || nodes.is_top(id));
-        let above = ancestry(directory, |id| nodes.file(id)).filter(|(id, file)| may_be_branch(*id, &file.inode));
-        let above = Vec::from_iter(above.map(|(id, file)| (id, file.inode.number)));
+        let above = starts
+            .flat_map(|start| ancestry(start, |id| nodes.file(id)))
+            .filter(|(id, file)| may_be_branch(*id, &file.inode));
+        let above = BTreeMap::from_iter(above.map(|(id, file)| (id, file.inode.number)));
         drop(nodes);
         let limit = |(id, number)| {
             Ok(Branch::load(&self.files().view(), number)?.and_then(|it| Some((id, it.terms.limit_bytes?))))
@@ -108,12 +110,12 @@ fn describe(view: &pandofs_store::View, graph: &Graph, root: Number, branch: Bra
     let source = graph.site(view, branch.source)?.and_then(|site| site.place.visible_path());
     Ok(Some(BranchInfo {
         path,
-        source: source.or(branch.origin.visible_path()).unwrap_or_default(),
+        source: source.or(branch.origin.visible_path()).ok_or(Error::Corrupt("a branch has no source"))?,
         terms: branch.terms,
     }))
 }
 
-pub(super) fn start_of(view: &View, branch: &Branch) -> Result<Tree> {
-    let place = Place::start(branch.start);
+pub(super) fn start_at(view: &View, id: u64) -> Result<Tree> {
+    let place = Place::start(id);
     Ok(Tree::new(view.clone(), place.clone(), Inode::load(view.store(), &place, Number::ZERO)?, None))
 }

@@ -1,11 +1,14 @@
 //! Branches: clones of directories that remember where they started.
 
 mod grants;
+mod in_place;
 mod inspect;
-mod reconcile;
+mod merge;
+mod reset;
 
+pub use in_place::Occupants;
 pub use inspect::BranchInfo;
-pub use reconcile::{MergeOptions, Merged};
+pub use merge::{MergeOptions, Merged};
 
 use super::held::{Held, Target};
 use crate::change::{Plan, Terms};
@@ -17,6 +20,8 @@ use crate::steps::trees::{Arrival, Displace, Nested, arrive, clone_node, keep_st
 use crate::{Error, NodeId, NodePath, Result, Stale, Volume};
 
 const NOT_A_BRANCH: Error = Error::Invalid("it is not a branch; make one with `pandofs branch`");
+const OUT_OF_SIGHT: Error =
+    Error::Invalid("it or its source has been removed, or lies in a job's copy that will be thrown away");
 /// All the labels of a branch are read whenever it is.
 const LABEL_BYTES_MAX: usize = 64 << 10;
 
@@ -39,6 +44,9 @@ impl Volume {
             let mut drafts = Vec::new();
             for (source, target) in &pairs {
                 let slot = target.slot(plan)?.ok_or(Error::Exists)?;
+                if !plan.locate(source.id)?.place.is_visible() || !plan.place_of(&slot)?.is_visible() {
+                    return Err(OUT_OF_SIGHT);
+                }
                 // One clone's keys must not lie in the source of the next.
                 let direct = (pairs.len() == 1 && plan.child(&slot)?.is_none()).then_some(&slot);
                 let nested =
@@ -82,6 +90,7 @@ impl Volume {
         let (root, origin) = (give_pointer(plan, root)?, plan.locate(source)?.place);
         let branch = Branch {
             start,
+            other_starts: Vec::new(),
             started: self.clock().now(),
             source: give_pointer(plan, source)?,
             origin,

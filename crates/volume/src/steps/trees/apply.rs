@@ -5,10 +5,11 @@ use std::path::Path;
 
 use super::clone::{Nested, clone_at};
 use super::publish::{Arrival, Displace, arrive};
+use crate::blocks::reserved_blocks;
 use crate::change::Plan;
 use crate::nodes::Slot;
 use crate::reconcile::{Edit, Edits};
-use crate::schema::{Inode, Mark, Scope, names_in};
+use crate::schema::{Family, Inode, Mark, Scope, names_in};
 use crate::steps::links;
 use crate::steps::payload::{COPY_BYTES_MAX, Payload, erase_data};
 use crate::steps::removal::remove_tree;
@@ -123,6 +124,12 @@ impl Application<'_, '_> {
         inode.changed = self.now.unwrap_or(model.changed);
         if self.now.is_none() || !inode.is_directory() {
             (inode.accessed, inode.modified) = (model.accessed, model.modified);
+        }
+        // The model has the file as a clone would, with no space set aside.
+        if self.now.is_none() && std::mem::take(&mut inode.reserved) {
+            let keys = location.place.prefix(Family::Reservations);
+            self.plan.effects.released_blocks += reserved_blocks(self.plan.view().prefix(&keys))?;
+            self.plan.batch.delete_prefix(keys);
         }
         if has_other_data {
             (inode.size_bytes, inode.blocks, inode.mapped) = (model.size_bytes, model.blocks, model.mapped);

@@ -1,0 +1,135 @@
+//! Merging. It decides and edits within one turn of the writer, so no other change comes between.
+
+use std::path::{Path, PathBuf};
+
+use pandofs_store::Need;
+
+use super::NOT_A_BRANCH;
+use super::in_place::{Occupants, tree_of, writable_tree};
+use super::inspect::start_at;
+use crate::change::{Plan, Terms};
+use crate::links::Graph;
+use crate::nodes::Home;
+use crate::reconcile::{self, Rules};
+use crate::schema::{Branch, Number, Place};
+use crate::steps::names::{give_pointer, put_down};
+use crate::steps::trees::{Nested, apply, clone_node, erase_start, keep_start};
+use crate::{Error, NodeId, Result, Stale, Timestamp, Tree, View, Volume};
+
+/// How to merge.
+#[doc(hidden)]
+#[derive(Clone, Copy, Default)]
+pub struct MergeOptions<'a> {
+    /// The branch wins every conflict.
+    pub force: bool,
+    /// Do nothing if the target is not as the branch started.
+    pub only_if_unchanged: bool,
+    /// Whether to leave a path alone, with all that is below it.
+    pub is_excluded: Option<&'a dyn Fn(&Path) -> bool>,
+    /// Whether the target is another tree than the branch's source.
+    pub is_into_other: bool,
+}
+
+/// What came of a merge. Unless it is done, nothing has changed.
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum Merged {
+    /// With what a cache must forget.
+    Done(Stale),
+    /// The paths that both sides have changed.
+    Conflicts(Vec<PathBuf>),
+    /// See [`MergeOptions::only_if_unchanged`].
+    TargetChanged,
+}
+
+impl Volume {
+    /// Applies to `target` what a branch has changed since it was last merged there, or else since its start.
+    #[doc(hidden)]
+    pub fn merge(
+        &self,
+        (branch, target): (NodeId, NodeId),
+        options: MergeOptions,
+        occupants: Occupants,
+    ) -> Result<Merged> {
+        let steps = &mut |plan: &mut Plan| {
+            if plan.is_within(target, branch) {
+                return Err(Error::Invalid("a branch cannot be merged into itself"));
+            }
+            let view = View::new(plan.view(), self.cancel().clone());
+            let (ours, theirs) = (tree_of(plan, &view, branch)?, writable_tree(plan, &view, target)?);
+            let mut record = Branch::load(view.store(), ours.root().inode.number)?.ok_or(NOT_A_BRANCH)?;
+            let other = options.is_into_other.then(|| theirs.root().inode.number);
+            let (start, now) = (start_at(&view, record.start_for(other))?, self.clock().now());
+            if options.only_if_unchanged && reconcile::has_changed(&start, &theirs)? {
+                return Ok((Some(Merged::TargetChanged), None));
+            }
+            let rules = Rules { force: options.force, is_excluded: options.is_excluded };
+            let edits = match reconcile::merge([&start, &ours, &theirs], rules, occupants.is_only_read)? {
+                Ok(edits) => edits,
+                Err(conflicts) => return Ok((Some(Merged::Conflicts(conflicts)), None)),
+            };
+            let own = ours.place().relative_to(theirs.place()).map(|place| place.relative_path());
+            if edits.displaced().any(|path| own.as_ref().is_some_and(|own| own.starts_with(path))) {
+                return Err(Error::Invalid("the branch has removed the directory that it lies in; move it first"));
+            }
+            edits.displaced().try_for_each(occupants.may_displace)?;
+
+            let next = next_start(plan, (branch, &ours), &start, options.is_excluded, now)?;
+            advance(plan, &mut record, other, next, now)?;
+            plan.batch.put(Branch::key(ours.root().inode.number), record.encode());
+            apply(plan, target, &edits, now)?;
+            other.map(|_| give_pointer(plan, target)).transpose()?;
+            plan.batch.allow_only(Need::Ordinary);
+            Ok((None, None))
+        };
+        let outcome = self.carry_out(Terms::default(), steps)?;
+        Ok(outcome.value.unwrap_or(Merged::Done(outcome.stale)))
+    }
+}
+
+/// Keeps the branch as it is now, except that excluded paths stay as they started: those have yet to be merged.
+fn next_start(
+    plan: &mut Plan,
+    (id, branch): (NodeId, &Tree),
+    start: &Tree,
+    is_excluded: Option<&dyn Fn(&Path) -> bool>,
+    now: Timestamp,
+) -> Result<u64> {
+    let unmerged = is_excluded.map(|is_excluded| reconcile::reset_only(branch, start, is_excluded)).transpose()?;
+    let Some(unmerged) = unmerged.filter(|edits| !edits.is_empty()) else {
+        return keep_start(plan, (branch.place(), branch.root().inode), Nested::Keep);
+    };
+    // Edits need nodes. This draft has no use once the plan is over, and so is erased.
+    let hidden = plan.serial();
+    let (draft, payload) = clone_node(plan, id, Nested::Keep, &Place::hidden(hidden))?;
+    put_down(plan, draft, payload, Home::Hidden(hidden))?;
+    plan.see_own_writes()?;
+    apply(plan, draft, &unmerged, now)?;
+    plan.see_own_writes()?;
+    let inode = plan.file(draft)?.inode.clone();
+    keep_start(plan, (&Place::hidden(hidden), inode), Nested::Keep)
+}
+
+/// Makes `next` the start for the source, or for an `other` target. Those of targets that have gone are erased.
+fn advance(plan: &mut Plan, record: &mut Branch, other: Option<Number>, next: u64, now: Timestamp) -> Result<()> {
+    let (view, graph) = (plan.files().view(), Graph::default());
+    for (target, start) in std::mem::take(&mut record.other_starts) {
+        if Some(target) == other || (target != Branch::ANY_OTHER && graph.is_dead(&view, target)?) {
+            erase_start(plan, start)?;
+        } else {
+            record.other_starts.push((target, start));
+        }
+    }
+    match other {
+        Some(target) => record.other_starts.push((target, next)),
+        None => {
+            record.started = now;
+            let old = std::mem::replace(&mut record.start, next);
+            match record.other_starts.iter().any(|(target, _)| *target == Branch::ANY_OTHER) {
+                true => erase_start(plan, old)?,
+                false => record.other_starts.push((Branch::ANY_OTHER, old)),
+            }
+        }
+    }
+    Ok(())
+}
