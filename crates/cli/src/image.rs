@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use pandofs_volume::{Error, Options, StoreError, Volume};
 
 use crate::failure::{About, Failure, Result};
+use crate::memory;
 use crate::mount_table::{self, MountEntry};
 use crate::output::shown;
 use crate::progress::Meter;
@@ -50,6 +51,7 @@ pub(crate) fn in_use(mount: &MountEntry) -> Failure {
 
 pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
     require_image(&fs::metadata(image).about(shown(image))?).about(shown(image))?;
+    memory::adapt_allocator();
     // Most images need no migration.
     let meter = std::cell::LazyCell::new(|| Meter::count("Moving to the current format", "hard links"));
     let report = |done, total| {

@@ -12,6 +12,19 @@ pub(crate) fn default_cache_bytes() -> u64 {
     share_bytes().min(CACHE_BYTES_MAX)
 }
 
+/// The allocator keeps freed memory for a second, which after bursts of large buffers comes to a hundred megabytes. Where
+/// there is no room for that, this makes it give memory back at once.
+pub(crate) fn adapt_allocator() {
+    /// `mi_option_purge_delay`, which the crate does not name.
+    const PURGE_DELAY: libc::c_int = 15;
+    unsafe extern "C" {
+        safe fn mi_option_set(option: libc::c_int, value: libc::c_long);
+    }
+    if share_bytes() < CACHE_BYTES_MAX / 2 {
+        mi_option_set(PURGE_DELAY, 0);
+    }
+}
+
 pub(crate) fn share_bytes() -> u64 {
     let system = rustix::system::sysinfo();
     let machine_bytes = system.totalram as u64 * u64::from(system.mem_unit);

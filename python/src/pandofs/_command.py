@@ -23,7 +23,8 @@ def arguments(command: str, options: Mapping[str, Option], *paths: PathLike) -> 
             words.append(f"--{name}={value if isinstance(value, int) else os.fspath(value)}")
         elif value:
             words += [f"--{name}={each}" for each in value]
-    return words + [f"./{path}" if path.startswith("-") else path for path in map(os.fspath, paths)]
+    texts = [os.fspath(path) for path in paths]
+    return words + [f"./{text}" if text.startswith("-") else text for text in texts]
 
 
 def call(words: Sequence[str]) -> subprocess.CompletedProcess[str]:

@@ -75,7 +75,7 @@ fn run(seed: u64) {
     println!("seed {seed}");
     let mut random = Rng::with_seed(seed);
     let (here, there, beyond) = (volume(), volume(), volume());
-    if seed % 2 == 0 {
+    if seed.is_multiple_of(2) {
         link_many(&here, &mut random);
     }
     for round in 0..8 {
@@ -85,7 +85,7 @@ fn run(seed: u64) {
         }
         let name = round.to_string();
         // A snapshot of the root leaves out the earlier ones, and holds those that were made of its parts.
-        let source = if seed % 3 == 0 { "/" } else { "work" };
+        let source = if seed.is_multiple_of(3) { "/" } else { "work" };
         here.clone_tree(source, &name, CloneOptions::new().read_only(true)).unwrap();
         let earlier = |random: &mut Rng| (round > 0).then(|| random.usize(round.max(3) - 3..round).to_string());
         transfer(&here, &there, &name, earlier(&mut random).as_deref());

@@ -106,7 +106,7 @@ impl<'a> Edits<'a> {
     }
 
     /// Leaves the excluded paths out of the copies. That walks them.
-    pub(super) fn prune(&mut self) -> Result<()> {
+    fn prune(&mut self) -> Result<()> {
         for (path, _) in self.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Copy(entry) if entry.is_directory()))
         {
             let mut walk = self.model.subtree(path)?.walk();
@@ -122,19 +122,25 @@ impl<'a> Edits<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<Self> {
-        let mut done = HashSet::new();
-        for path in std::mem::take(&mut self.files) {
-            if !done.contains(&path) {
-                let entry = self.model.entry(&path)?;
-                let mut names = names(self.model, &path, &entry)?;
-                done.extend(names.iter().skip(1).cloned());
-                names.retain(|name| !(self.is_excluded)(name));
-                if !entry.attributes.read_only {
-                    self.take_file(entry, &names)?;
-                }
+    /// `prunes` says whether any path may be excluded.
+    pub(super) fn finish(mut self, prunes: bool) -> Result<Self> {
+        let (mut seen, mut groups) = (HashSet::new(), Vec::new());
+        while let Some(path) = self.files.pop_first() {
+            let entry = self.model.entry(&path)?;
+            if seen.contains(&path) || entry.attributes.read_only {
+                continue;
             }
+            let mut names = names(self.model, &path, &entry)?;
+            seen.extend(names.iter().cloned());
+            names.retain(|name| !(self.is_excluded)(name));
+            // Each name needs its directory, and taking one may bring more files.
+            names.iter().filter(|name| **name != path).try_for_each(|name| self.take(name))?;
+            groups.push((entry, names));
         }
+        if prunes {
+            self.prune()?;
+        }
+        groups.into_iter().try_for_each(|(entry, names)| self.take_file(entry, &names))?;
         Ok(self)
     }
 

@@ -55,10 +55,7 @@ pub(crate) fn merge<'a>(
     if !merge.conflicts.is_empty() {
         return Ok(Err(Vec::from_iter(merge.conflicts)));
     }
-    if merge.rules.is_excluded.is_some() {
-        merge.edits.prune()?;
-    }
-    merge.edits.finish().map(Ok)
+    merge.edits.finish(rules.is_excluded.is_some()).map(Ok)
 }
 
 /// Whether a user would see a change between a start and a target, apart from new clones, such as the branch itself.
@@ -102,6 +99,8 @@ impl Merge<'_> {
                 (None, Some(kept)) if self.holds_excluded(kept, &path)? => {
                     paths.extend(children(&self.start.subtree(&path)?, &path)?);
                 }
+                // A file cannot take the place of a directory whose entries are to stay.
+                (Some(_), Some(kept)) if self.holds_excluded(kept, &path)? => self.claim(&path, true)?,
                 _ => self.decide_whole(&path, ours, in_branch)?,
             }
         }

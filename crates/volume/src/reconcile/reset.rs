@@ -1,6 +1,7 @@
 //! Making a tree the same as another, and leaving alone all that is the same already.
 
 use super::{Edits, enclosing_snapshot, is_two_directories, linked_below};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::{NodeId, Result, Tree};
@@ -29,27 +30,32 @@ pub(crate) fn reset<'a>(
             }
         }
     }
-    edits.finish()
+    edits.finish(false)
 }
 
-/// Resets only the chosen paths, with all that is below them.
+/// Resets only the chosen paths, with all that is below them. It brings back the directories on the way to them, unless
+/// something else has taken their place.
 pub(crate) fn reset_only<'a>(
     target: &'a Tree,
     model: &'a Tree,
     is_chosen: &'a dyn Fn(&Path) -> bool,
 ) -> Result<Edits<'a>> {
-    let (mut edits, mut changes) = (
-        Edits::new([target, model], true, move |path| !path.ancestors().any(is_chosen), &|_| false),
-        target.diff(model)?,
-    );
+    let (mut chosen, mut changes) = (BTreeSet::new(), target.diff(model)?);
     while let Some(change) = changes.next().transpose()? {
         let snapshot = enclosing_snapshot(&change, [target, model])?;
         let path = snapshot.as_ref().unwrap_or(&change.path);
-        let chosen = path.ancestors().filter(|above| is_chosen(above)).last();
-        chosen.map_or(Ok(()), |chosen| edits.take(chosen))?;
-        if chosen.is_some() || snapshot.is_some() {
+        let outermost = path.ancestors().filter(|above| is_chosen(above)).last();
+        if outermost.is_some() || snapshot.is_some() || change.before.as_ref().is_some_and(|it| !it.is_directory()) {
             changes.skip_children();
         }
+        chosen.extend(outermost.map(Path::to_owned));
     }
-    edits.finish()
+    let paths = chosen.clone();
+    let is_left_alone = move |path: &Path| {
+        let leads_to_one = paths.range(path.to_owned()..).next().is_some_and(|next| next.starts_with(path));
+        !leads_to_one && !path.ancestors().any(is_chosen)
+    };
+    let mut edits = Edits::new([target, model], true, is_left_alone, &|_| false);
+    chosen.iter().try_for_each(|path| edits.take(path))?;
+    edits.finish(true)
 }

@@ -124,7 +124,8 @@ fn run(seed: u64) -> [u32; 2] {
                 assert_eq!(states(&volume, "branch"), start);
             }
             1 => {
-                with_node(&volume, "base", |base| Ok(reset(&volume, "branch", Some(base)))).unwrap();
+                held.push(volume.resolve("base").unwrap().node());
+                reset(&volume, "branch", held.last().copied());
                 assert_eq!(states(&volume, "branch"), theirs);
                 start = theirs;
             }
@@ -232,7 +233,7 @@ fn a_clone_out_of_sight_and_its_start_go_with_the_process() {
 
 #[test]
 fn what_a_merge_leaves_out_comes_with_a_later_one() {
-    for_seeds(0..60, |seed| {
+    for_seeds(560..620, |seed| {
         let (mut random, mut held, (_, volume)) = (Rng::with_seed(seed), Vec::new(), new_volume(256 * MIB));
         volume.create_directories("base").unwrap();
         change(&volume, &mut random, "base", 20, &mut held);
@@ -246,7 +247,9 @@ fn what_a_merge_leaves_out_comes_with_a_later_one() {
         assert!(matches!(merge(&volume, MergeOptions { force: true, ..MergeOptions::default() }), Merged::Done(_)));
         let contents =
             |tree| Vec::from_iter(states(&volume, tree).into_iter().map(|(path, state)| (path, state.contents)));
-        assert!(contents("base") == contents("branch"));
+        let (base, branch) = (contents("base"), contents("branch"));
+        let differing = base.iter().chain(&branch).filter(|it| !base.contains(it) || !branch.contains(it));
+        assert_eq!(Vec::from_iter(differing.map(|(path, _)| path)), Vec::<&PathBuf>::new());
         assert_clean(&volume);
         held.into_iter().for_each(|node| volume.forget(node, 1));
         assert_space_returns(&volume, MIB);
