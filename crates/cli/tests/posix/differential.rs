@@ -82,7 +82,9 @@ fn clone(volume: &Mounted, source: &Path, destination: &Path, replace: bool) {
         return;
     }
     let mut command = pandofs!("clone", ours.join(source), ours.join(destination));
-    if exists && !replace {
+    let is_directory = |path| theirs.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
+    let is_vacant = is_directory(destination) && fs::read_dir(theirs.join(destination)).unwrap().next().is_none();
+    if exists && !replace && !(is_vacant && is_directory(source)) {
         command.fails(1);
         return;
     }
