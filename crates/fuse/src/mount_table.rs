@@ -54,6 +54,11 @@ pub(crate) fn coverings(device: u64) -> Vec<Covering> {
     of_every_namespace().flat_map(|(process, mounts)| coverings_in(&mounts, device, process)).collect()
 }
 
+/// The same in this process's namespace alone.
+pub(crate) fn own_coverings(device: u64) -> Vec<Covering> {
+    coverings_in(&mounts(), device, None)
+}
+
 /// The mounts of this process's namespace, and then those of each other one, with a process that is in it.
 pub(crate) fn of_every_namespace() -> impl Iterator<Item = (Option<u32>, Vec<MountEntry>)> {
     let others = fs::read_dir("/proc").into_iter().flatten().flatten();

@@ -131,9 +131,15 @@ impl Server {
         self.mount_point.device().is_none_or(|device| usage::is_in_use(&self.volume, device, tree, open))
     }
 
-    /// What is mounted on the volume's files and directories. Removing or replacing one would detach that.
-    pub fn coverings(&self) -> Vec<Covering> {
-        self.mount_point.device().map(mount_table::coverings).unwrap_or_default()
+    /// What is mounted on the volume's files and directories, at least as far as that concerns `trees`. Removing or
+    /// replacing one would detach that.
+    ///
+    /// A mount keeps its mount point in the kernel's cache, so other namespaces are searched only if something in the
+    /// trees is cached. For a mount on the very root of a tree, that is as rmdir(2) has it.
+    pub fn coverings(&self, trees: &[NodeId]) -> Vec<Covering> {
+        let may_be_inside = trees.iter().any(|tree| self.volume.has_nodes_inside(*tree));
+        let search = if may_be_inside { mount_table::coverings } else { mount_table::own_coverings };
+        self.mount_point.device().map(search).unwrap_or_default()
     }
 
     /// The kinds of request seen since mounting.

@@ -34,8 +34,10 @@ pub(super) fn require_place_for_snapshot(site: Site, address: &Address) -> Resul
 pub(super) fn require_unused(site: Site, trees: &[&Address]) -> Result<()> {
     let existing = Vec::from_iter(trees.iter().filter_map(|&tree| Some((tree, site.node(tree).ok()?))));
     let Some(server) = site.server.filter(|_| !existing.is_empty()) else { return Ok(()) };
-    let (paths, coverings) =
-        (site.observe(&Vec::from_iter(existing.iter().map(|(tree, _)| *tree)))?.1, server.coverings());
+    let (paths, coverings) = (
+        site.observe(&Vec::from_iter(existing.iter().map(|(tree, _)| *tree)))?.1,
+        server.coverings(&Vec::from_iter(existing.iter().map(|(_, node)| *node))),
+    );
     for ((tree, node), path) in existing.into_iter().zip(paths) {
         let mount = || coverings.iter().find(|mount| mount.path.starts_with(&path)).map(busy_with_mount);
         if let Some(failure) = server.jobs_within(node).first().map(|job| busy_with_job(job)).or_else(mount) {

@@ -58,6 +58,12 @@ impl Volume {
         nodes.visible_place(node).and_then(|place| place.visible_path()).ok_or(Error::NotFound)
     }
 
+    /// Whether a node is a directory in which some entry has a node.
+    #[doc(hidden)]
+    pub fn has_nodes_inside(&self, node: NodeId) -> bool {
+        self.files().nodes.lock().directory(node).is_ok_and(|directory| !directory.children().is_empty())
+    }
+
     /// How many nodes are in memory. Each takes about 300 bytes.
     #[doc(hidden)]
     pub fn live_nodes(&self) -> usize {

@@ -28,7 +28,8 @@ fn edit_in_place(
             obstacles
                 .extend(job.nodes().filter_map(|node| Some((site.volume.path_of(node).ok()?, busy_with_job(&job)))));
         }
-        obstacles.extend(server.coverings().into_iter().map(|mount| (mount.path.clone(), busy_with_mount(&mount))));
+        obstacles
+            .extend(server.coverings(involved).into_iter().map(|mount| (mount.path.clone(), busy_with_mount(&mount))));
     }
     let met = RefCell::new(None);
     let may_displace = |path: &Path| {
