@@ -19,7 +19,12 @@ use crate::{NodeId, Result};
 pub(crate) fn orphan(plan: &mut Plan, id: NodeId) -> Result<()> {
     let (place, inode) = (plan.locate(id)?.place, plan.file(id)?.inode.clone());
     plan.batch.delete(place.record_key());
-    erase_data(&mut plan.batch, &place, &inode, plan.is_tight);
+    if inode.is_directory() {
+        // Nothing is left there, but this lets the store drop the runs of the former entries without merging them.
+        plan.batch.delete_prefix(place.prefix(Family::Metadata)).delete_prefix(place.prefix(Family::Data));
+    } else {
+        erase_data(&mut plan.batch, &place, &inode, plan.is_tight);
+    }
     if inode.clone_root {
         plan.batch.delete(place.prefix(Family::Index));
     }

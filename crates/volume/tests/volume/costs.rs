@@ -137,3 +137,18 @@ fn copying_a_large_file_shares_its_blocks() {
     assert!(volume.exclusive_bytes(&["to"]).unwrap() < 256 * KIB);
     assert!(volume.exclusive_bytes(&["from", "to"]).unwrap() >= 40 * MIB);
 }
+
+#[test]
+fn the_space_of_a_tree_that_is_removed_name_by_name_returns_without_reading_its_data() {
+    let (device, volume) = new_volume(256 * MIB);
+    volume.create_directories("tree").unwrap();
+    (0..2000).for_each(|name| volume.write_file(format!("tree/{name}"), &noise(name, 10 * KIB)).unwrap());
+    volume.reclaim().unwrap();
+    let volume = reopen(&device, volume);
+    let before = device.counts().read_bytes;
+    (0..2000).for_each(|name| unlink(&volume, &format!("tree/{name}")).unwrap());
+    volume.remove_directory(pandofs_volume::NodeId::ROOT, "tree").unwrap();
+    volume.reclaim().unwrap();
+    let read_bytes = device.counts().read_bytes - before;
+    assert!(read_bytes < 4 * MIB && volume.space().used_bytes < MIB, "read {read_bytes} bytes");
+}
