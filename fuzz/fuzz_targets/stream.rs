@@ -39,7 +39,8 @@ fuzz_target!(|input: &[u8]| {
         2 => stream_of(bytes, 4096, COMPRESSED | LAST),
         _ => stream_of(&contents, contents.len(), LAST),
     };
-    let received = receive(&volume, &stream[..], &pandofs_volume::NodePath::from_root("new"), ReceiveOptions::default());
+    let received =
+        receive(&volume, &stream[..], &pandofs_volume::NodePath::from_root("new"), ReceiveOptions::default());
 
     assert_eq!(volume.metadata("new").is_ok(), received.is_ok());
     assert_eq!(outside(), before);

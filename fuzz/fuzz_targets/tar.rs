@@ -36,7 +36,9 @@ static PLAN: std::sync::LazyLock<Plan> = std::sync::LazyLock::new(|| Source::ope
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let volume = Volume::create_on(SimDevice::new(4 << 20, 0), Options::tiny().background(false)).unwrap();
-    let import = |archive: &[u8], tree| Import::default().receive(&PLAN, archive, Vec::new(), &volume, &pandofs_volume::NodePath::from_root(tree));
+    let import = |archive: &[u8], tree| {
+        Import::default().receive(&PLAN, archive, Vec::new(), &volume, &pandofs_volume::NodePath::from_root(tree))
+    };
     let imported = import(&expand(input), "tree");
     assert_eq!(volume.read_directory("/").unwrap().len(), usize::from(imported.is_ok()));
     if imported.is_ok() {
