@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use pandofs_fuse::Server;
-use pandofs_volume::{BranchInfo, NodePath};
+use pandofs_volume::{BranchInfo, Held, NodePath};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::failure::Result;
@@ -71,12 +71,15 @@ fn remove_expired(server: &Server) -> Result<Option<Duration>> {
 
 fn remove_if_unused(server: &Server, branch: &BranchInfo) -> Result<bool> {
     let (volume, _changing) = (server.volume(), server.begin_change());
-    let Ok(node) = volume.resolve(&branch.path).map(|found| found.node()) else { return Ok(false) };
+    let Ok(held) = volume.resolve(&branch.path).map(|found| Held::adopt(volume, found.node())) else {
+        return Ok(false);
+    };
+    let node = held.id;
     // The path may have come to lead elsewhere since the branches were listed.
     let is_due = volume.branch_info(node).is_ok_and(|now| (&now.path, &now.terms) == (&branch.path, &branch.terms));
     let is_unused = is_due && server.jobs_within(node).is_empty() && !server.is_in_use(&branch.path);
     let removed = is_unused.then(|| volume.remove_tree_at(&NodePath::new(node, ""))).transpose();
-    volume.forget(node, 1);
+    drop(held);
     let Some(stale) = removed? else { return Ok(false) };
     tracing::info!("{}: removed, since it has expired", shown(&branch.path));
     server.invalidate(&stale)?;

@@ -8,6 +8,7 @@ mod call;
 mod commands;
 mod expiry;
 mod failure;
+mod file_limit;
 mod image;
 mod memory;
 mod mount_table;

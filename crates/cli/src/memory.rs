@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// The cache, the writes in memory and the files that the kernel caches each take about one share. The rest is for
 /// buffers, for commands, and for the kernel's own memory, which a control group counts too.
@@ -26,10 +27,15 @@ pub(crate) fn adapt_allocator() {
 }
 
 pub(crate) fn share_bytes() -> u64 {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| usable_bytes() / SHARES);
+    *BYTES
+}
+
+fn usable_bytes() -> u64 {
     let system = rustix::system::sysinfo();
     let machine_bytes = system.totalram as u64 * u64::from(system.mem_unit);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    group_limit_bytes(&groups, Path::new("/sys/fs/cgroup")).unwrap_or(u64::MAX).min(machine_bytes) / SHARES
+    group_limit_bytes(&groups, Path::new("/sys/fs/cgroup")).unwrap_or(u64::MAX).min(machine_bytes)
 }
 
 /// The lowest limit of the process's control group and those above it, in either version of the interface.

@@ -72,7 +72,7 @@ impl Jobs {
             (format!(".pandofs-job-{:032x}", u128::from_le_bytes(secret)), Default::default());
         // A rename holds the list while it runs, so it is either seen here or refused.
         let mut live = self.live.write();
-        let held_in_place = trees.iter().flat_map(|(base, _)| self.ancestry(*base)).collect();
+        let held_in_place = trees.iter().flat_map(|(base, _)| self.volume.ancestry(*base)).collect();
         let job =
             Arc::new(Job { process, door, trees: trees.into(), is_hidden, held_in_place, line, has_ended, ended });
         live.push(job.clone());
@@ -83,10 +83,6 @@ impl Jobs {
         self.live.write().retain(|other| !Arc::ptr_eq(other, job));
         *job.has_ended.lock() = true;
         job.ended.notify_all();
-    }
-
-    fn ancestry(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
-        std::iter::successors(Some(node), |&node| self.volume.parent(node).ok().filter(|parent| *parent != node))
     }
 
     /// The hidden copy that a name stands for.
@@ -108,7 +104,7 @@ impl Jobs {
     }
 
     pub(crate) fn hides(&self, node: NodeId) -> bool {
-        let (top, live) = (self.ancestry(node).last(), self.live.read_recursive());
+        let (top, live) = (self.volume.ancestry(node).last(), self.live.read_recursive());
         live.iter().any(|job| job.is_hidden && job.trees.iter().any(|(_, copy)| Some(*copy) == top))
     }
 
@@ -116,7 +112,7 @@ impl Jobs {
     pub(crate) fn within(&self, tree: NodeId) -> Vec<Arc<Job>> {
         let lies_in = |job: &&Arc<Job>| {
             job.held_in_place.contains(&tree)
-                || job.trees.iter().any(|(_, copy)| self.ancestry(*copy).any(|node| node == tree))
+                || job.trees.iter().any(|(_, copy)| self.volume.ancestry(*copy).any(|node| node == tree))
         };
         self.live.read_recursive().iter().filter(lies_in).cloned().collect()
     }

@@ -15,8 +15,6 @@ use parking_lot::Mutex;
 
 use crate::protocol::{Errno, Outcome};
 
-/// What a new name is counted as, until the branch is measured.
-pub(crate) const ENTRY_BYTES: u64 = 256;
 /// Totals are forgotten past this many branches, which costs each one measurement.
 const TOTALS_MAX: usize = 4096;
 

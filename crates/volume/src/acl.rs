@@ -16,6 +16,8 @@ const GROUP: u16 = 0x08;
 const MASK: u16 = 0x10;
 const OTHERS: u16 = 0x20;
 
+const SEARCH: u16 = 1;
+
 struct Rule {
     tag: u16,
     permissions: u16,
@@ -84,6 +86,28 @@ impl Acl {
     }
 }
 
+/// Whether an inode is a directory that a user without privileges may pass through.
+pub(crate) fn may_search(inode: &Inode, user: u32, groups: &[u32]) -> Result<bool> {
+    let rules = match Acl::decode(inode.xattr(ACCESS).unwrap_or_default())? {
+        Some(Acl(rules)) => rules,
+        None => vec![Rule { tag: OWNING_GROUP, permissions: inode.mode >> 3, id: [0; 4] }],
+    };
+    let named = rules.iter().find(|rule| rule.tag == USER && u32::from_le_bytes(rule.id) == user);
+    let is_member = |rule: &&Rule| match rule.tag {
+        OWNING_GROUP => groups.contains(&inode.gid),
+        GROUP => groups.contains(&u32::from_le_bytes(rule.id)),
+        _ => false,
+    };
+    let by_group = rules.iter().filter(is_member).map(|rule| rule.permissions).reduce(|all, more| all | more);
+    let permissions = match named.map(|rule| rule.permissions).or(by_group) {
+        _ if inode.uid == user => inode.mode >> 6,
+        // With an ACL, the mode's group bits are its mask.
+        Some(permissions) => permissions & inode.mode >> 3,
+        None => inode.mode,
+    };
+    Ok(inode.is_directory() && permissions & SEARCH != 0)
+}
+
 /// Brings the access ACL, if there is one, in line with a new mode.
 pub(crate) fn follow_mode(inode: &mut Inode) {
     let Some(mut acl) = Acl::of(inode, ACCESS) else { return };
@@ -109,4 +133,36 @@ pub(crate) fn inherit(inode: &mut Inode, directory: &Inode, umask: u16) {
         *permissions &= inode.mode >> shift & 7;
     }
     acl.grant(inode);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Timestamp;
+
+    #[test]
+    fn the_closest_rule_says_who_may_search() {
+        let mut directory = Inode::blank(Kind::Directory, 0o101, Timestamp::default());
+        (directory.uid, directory.gid) = (1, 10);
+        let callers: [(u32, &[u32]); 6] = [(1, &[10]), (2, &[]), (3, &[11]), (4, &[10]), (4, &[10, 11]), (4, &[])];
+        let verdicts = |inode: &Inode| callers.map(|(user, groups)| may_search(inode, user, groups).unwrap());
+        assert_eq!(verdicts(&directory), [true, true, true, false, false, true]);
+
+        let rules = [
+            (OWNER, 6, 0),
+            (USER, 1, 2),
+            (USER, 6, 3),
+            (OWNING_GROUP, 0, 0),
+            (GROUP, 1, 11),
+            (MASK, 7, 0),
+            (OTHERS, 0, 0),
+        ];
+        Acl(rules.map(|(tag, permissions, id)| Rule { tag, permissions, id: u32::to_le_bytes(id) }).into())
+            .grant(&mut directory);
+        assert_eq!(verdicts(&directory), [false, true, false, false, true, false]);
+
+        directory.mode = 0o761;
+        follow_mode(&mut directory);
+        assert_eq!(verdicts(&directory), [true, false, false, false, false, true]);
+    }
 }

@@ -70,7 +70,7 @@ pub use pandofs_store::{Access, Identity, codec};
 pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
 
 #[doc(hidden)]
-pub use api::{BranchInfo, MergeOptions, Merged, Occupants};
+pub use api::{BranchInfo, Held, MergeOptions, Merged, Occupants};
 #[doc(hidden)]
 pub use schema::BranchTerms;
 
@@ -89,6 +89,9 @@ pub use volume::Volume;
 
 /// The unit in which file data is stored, shared and counted.
 pub const BLOCK_BYTES: u64 = 4096;
+/// What a new entry counts as toward a branch's limit: about what one with a name of ordinary length takes.
+#[doc(hidden)]
+pub const ENTRY_BYTES: u64 = 256;
 /// The length of the longest name.
 pub const NAME_BYTES_MAX: usize = 255;
 /// The size of the largest file.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pandofs_fuse::{Frozen, Server, Session};
-use pandofs_volume::{NodeId, NodePath, Stale, View, Volume};
+use pandofs_volume::{Held, NodeId, NodePath, Stale, View, Volume};
 
 use super::data::{Incoming, Outgoing};
 use super::guest::Guest;
@@ -29,25 +29,6 @@ pub(crate) struct Site<'a> {
     pub(crate) expiry: Option<&'a Expiry>,
     /// The caller, unless they may do everything.
     pub(crate) guest: Option<&'a Guest>,
-}
-
-/// One use of a node.
-pub(crate) struct Held<'a> {
-    volume: &'a Volume,
-    pub(crate) node: NodeId,
-}
-
-impl<'a> Held<'a> {
-    /// Takes over a use that has been counted already.
-    pub(crate) fn adopt(volume: &'a Volume, node: NodeId) -> Self {
-        Self { volume, node }
-    }
-}
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        self.volume.forget(self.node, 1);
-    }
 }
 
 impl<'a> std::ops::Deref for Context<'a> {

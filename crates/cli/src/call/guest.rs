@@ -5,12 +5,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
 use pandofs_fuse::Session;
-use pandofs_volume::{Kind, NodeId, NodePath, Volume};
+use pandofs_volume::{NodePath, Volume};
 
 use crate::failure::{Failure, Result};
 use crate::place::Address;
-
-const SEARCH: u16 = 1;
 
 /// What an operation does to a tree.
 pub(crate) enum Claim<'a> {
@@ -63,45 +61,15 @@ impl Guest {
             return Ok(is_copy);
         }
         // A copy would lie outside the directories that keep the user from the original.
-        let mut above = directory;
-        while self.may_search(volume, above)? {
-            let parent = volume.parent(above)?;
-            if above == granted || parent == above {
-                return Ok(above == granted);
+        for above in volume.ancestry(directory) {
+            if !volume.may_search(above, self.user, &self.groups)? {
+                break;
             }
-            above = parent;
+            if above == granted {
+                return Ok(true);
+            }
         }
         Ok(false)
-    }
-
-    fn may_search(&self, volume: &Volume, directory: NodeId) -> pandofs_volume::Result<bool> {
-        let stat = volume.attributes(directory)?;
-        let acl = match volume.xattr(directory, "system.posix_acl_access") {
-            Err(pandofs_volume::Error::NoXattr) => Vec::new(),
-            acl => acl?,
-        };
-        // After its version, each rule is a tag, the rights, and a user or group.
-        let rules = acl
-            .get(4..)
-            .unwrap_or_default()
-            .as_chunks::<8>()
-            .0
-            .iter()
-            .map(|&[tag, _, rights, _, id @ ..]| (tag, u16::from(rights), u32::from_le_bytes(id)));
-        let (group_bits, own_group) = (stat.mode >> 3, acl.is_empty().then_some((4, stat.mode >> 3, 0)));
-        let named = rules.clone().find(|&(tag, _, id)| tag == 2 && id == self.user).map(|(_, rights, _)| rights);
-        let is_member = |&(tag, _, id): &(u8, u16, u32)| {
-            matches!(tag, 4 | 8) && self.groups.contains(if tag == 4 { &stat.gid } else { &id })
-        };
-        let by_group =
-            rules.chain(own_group).filter(is_member).map(|(_, rights, _)| rights).reduce(|all, more| all | more);
-        // With an ACL, the mode's group bits are its mask.
-        let rights = if stat.uid == self.user {
-            stat.mode >> 6
-        } else {
-            named.or(by_group).map_or(stat.mode, |rights| rights & group_bits)
-        };
-        Ok(stat.kind == Kind::Directory && rights & SEARCH != 0)
     }
 }
 

@@ -15,6 +15,6 @@ mod operation;
 pub(crate) mod wire;
 
 pub(crate) use connection::{Connection, OpenCall, Route};
-pub(crate) use context::{Context, Held, Site};
+pub(crate) use context::{Context, Site};
 pub(crate) use guest::{Claim, Guest};
 pub(crate) use operation::{Operation, Registered, register, serve};

@@ -62,9 +62,9 @@ impl Operation for Allow {
 
     fn run(self, context: &mut Context) -> Result<()> {
         let directory = context.hold(&self.directory)?;
-        context.volume.set_grant(directory.node, self.user, self.is_granted).about(&self.directory)?;
+        context.volume.set_grant(directory.id, self.user, self.is_granted).about(&self.directory)?;
         context.volume.sync()?;
-        match context.volume.granted_directory(directory.node, self.user)?.filter(|_| !self.is_granted) {
+        match context.volume.granted_directory(directory.id, self.user)?.filter(|_| !self.is_granted) {
             Some(above) => {
                 let cause =
                     format!("the user is still allowed through {:?} of the volume", context.volume.path_of(above)?);

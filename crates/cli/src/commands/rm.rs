@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Access, Error, Flags, NodeId, Stale, View};
+use pandofs_volume::{Access, Error, Flags, Stale, View};
 use serde::{Deserialize, Serialize};
 
 use super::destination;
@@ -102,12 +102,9 @@ impl Operation for Remove {
         // It would keep the space that is about to be freed.
         drop(view);
         let trees: Vec<_> = trees.into_iter().map(|(_, address)| address).collect();
-        for address in trees.iter().filter(|_| self.force) {
-            context
-                .server
-                .iter()
-                .flat_map(|server| server.jobs_within(context.node(address).unwrap_or(NodeId(0))))
-                .for_each(|job| _ = job.end());
+        if let Some(server) = context.server.filter(|_| self.force) {
+            let nodes = trees.iter().filter_map(|address| context.node(address).ok());
+            nodes.flat_map(|node| server.jobs_within(node)).for_each(|job| _ = job.end());
         }
         destination::require_unused(context.site, &trees)?;
 

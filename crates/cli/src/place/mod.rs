@@ -12,14 +12,13 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::{Access, NodeId, Options};
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub(crate) use self::address::{Address, outermost};
 use crate::call::{Connection, Route};
 use crate::failure::{About, Failure, Result};
 use crate::memory::default_cache_bytes;
 use crate::output::shown;
-use crate::{image, mount_table};
+use crate::{file_limit, image, mount_table};
 
 /// A path in a volume, and the way to that volume.
 pub(crate) struct Place {
@@ -223,11 +222,7 @@ fn hold(directory: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         || rustix::fs::open(directory, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC | flags, Mode::empty());
     match open() {
         // One command can name thousands of snapshots.
-        Err(Errno::MFILE) => {
-            let maximum = getrlimit(Resource::Nofile).maximum;
-            setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-            open()
-        }
+        Err(Errno::MFILE) => file_limit::raise().and_then(|()| open()),
         held => held,
     }
 }

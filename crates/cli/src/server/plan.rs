@@ -8,7 +8,7 @@ use super::{MountOptions, Serving, log};
 use crate::failure::{About, Failure, Result};
 use crate::output::{note, shown};
 use crate::size::Size;
-use crate::{image, mount_table};
+use crate::{file_limit, image, mount_table};
 
 /// What to mount, where and how.
 #[derive(Default)]
@@ -41,7 +41,8 @@ impl Plan {
     /// The process must not have started a thread yet.
     fn start(&self, in_background: bool) -> Result<Serving> {
         process::hold_signals()?;
-        process::raise_file_limit()?;
+        // Each command takes a few descriptors.
+        file_limit::raise()?;
         log::start(self.options.log.as_deref(), in_background)?;
         let mut made = Made::default();
         if self.create {

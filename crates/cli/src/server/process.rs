@@ -5,7 +5,7 @@ use std::io::{self, PipeWriter, Read, Write};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit};
+use rustix::process::{Pid, WaitOptions};
 
 use crate::failure::{Failure, Result};
 
@@ -57,12 +57,6 @@ impl Starter {
         rustix::stdio::dup2_stderr(&null)?;
         self.0.write_all(&[0])
     }
-}
-
-/// Each command takes a few descriptors, and the usual soft limit is meant for programs that use `select`.
-pub(super) fn raise_file_limit() -> io::Result<()> {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
 
 /// Keeps the signals that end a mount for [`wait_for_signal`]. Threads that start later inherit this.

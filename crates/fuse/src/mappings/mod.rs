@@ -114,14 +114,9 @@ impl Mappings {
         if self.volume.attributes(file).is_ok_and(|attributes| attributes.links == 0) {
             return false;
         }
-        let mut node = file;
-        while !trees.contains(&node) {
-            match self.volume.parent(node) {
-                Ok(parent) if parent != node => node = parent,
-                _ => return self.volume.attributes(node).map_or(true, |top| top.kind != Kind::Directory),
-            }
-        }
-        true
+        let mut top = file;
+        self.volume.ancestry(file).inspect(|node| top = *node).any(|node| trees.contains(&node))
+            || self.volume.attributes(top).map_or(true, |top| top.kind != Kind::Directory)
     }
 
     fn report_refusals(&self, trees: &[NodeId]) -> io::Result<()> {

@@ -13,10 +13,9 @@ mod names;
 mod opening;
 mod xattrs;
 
-use pandofs_volume::{BLOCK_BYTES, NAME_BYTES_MAX};
+use pandofs_volume::{BLOCK_BYTES, ENTRY_BYTES, NAME_BYTES_MAX};
 
 pub(crate) use self::context::Context;
-use crate::limits::ENTRY_BYTES;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 
 /// Whether a request of this kind waits for the device, however quick the last one was.

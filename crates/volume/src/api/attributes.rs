@@ -47,6 +47,12 @@ impl Volume {
         look(&self.files().nodes.lock().file(node)?.inode)
     }
 
+    /// Whether a node is a directory that a user without privileges may pass through, by its mode and its ACL.
+    #[doc(hidden)]
+    pub fn may_search(&self, node: NodeId, user: u32, groups: &[u32]) -> Result<bool> {
+        self.inspect(node, |inode| crate::acl::may_search(inode, user, groups))
+    }
+
     /// The target of a symbolic link.
     ///
     /// # Errors

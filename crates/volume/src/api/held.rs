@@ -9,14 +9,15 @@ use crate::schema::names_in;
 use crate::{Error, NodeId, NodePath, Result, Volume};
 
 /// One use of a node, given back on drop. It must not be dropped within a plan.
-pub(super) struct Held<'a> {
+pub struct Held<'a> {
     volume: &'a Volume,
-    pub(super) id: NodeId,
+    /// The node.
+    pub id: NodeId,
 }
 
 impl<'a> Held<'a> {
     /// Takes over a use that has been counted already.
-    pub(super) fn adopt(volume: &'a Volume, id: NodeId) -> Held<'a> {
+    pub fn adopt(volume: &'a Volume, id: NodeId) -> Held<'a> {
         Held { volume, id }
     }
 

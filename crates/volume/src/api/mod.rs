@@ -11,5 +11,6 @@ mod stage;
 mod trees;
 
 pub use branches::{BranchInfo, MergeOptions, Merged, Occupants};
+pub use held::Held;
 pub use stage::{Metadata, Publish, Stage};
 pub use trees::CloneOptions;

@@ -51,6 +51,12 @@ impl Volume {
         }
     }
 
+    /// A node, and each directory above it as far as [`parent`](Self::parent) leads.
+    #[doc(hidden)]
+    pub fn ancestry(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(node), |&node| self.parent(node).ok().filter(|parent| *parent != node))
+    }
+
     /// A path from the volume's root to a node; [`Error::NotFound`] if it has been removed.
     pub fn path_of(&self, node: NodeId) -> Result<PathBuf> {
         let nodes = self.files().nodes.lock();

@@ -76,10 +76,7 @@ impl Volume {
             }
             let is_inside = slot.as_ref().is_some_and(|slot| plan.is_within(slot.parent, source.id));
             let rolled_back = replaced.filter(|old| *old != source.id && plan.is_within(source.id, *old));
-            let origin = self.files().nodes.lock().visible_place(source.id).unwrap_or_default();
-            let origin_inode = plan.file(source.id)?.inode.number.inode();
-            let mark = Mark { origin, origin_inode, ..self.new_mark(plan, options.read_only, None)? };
-
+            let mark = self.mark_for_clone(plan, source.id, options.read_only)?;
             // The source may lie in what it replaces, so the clone is then made out of the way first.
             let to = match &slot {
                 Some(slot) if replaced.is_none() => plan.place_of(slot)?,
@@ -91,6 +88,12 @@ impl Volume {
             arrive(plan, Arrival { id, payload, mark: Some(mark) }, slot.as_ref(), displace)?;
             rolled_back.map_or(Ok(()), |old| keep_clones(plan, old, id))
         })
+    }
+
+    pub(super) fn mark_for_clone(&self, plan: &mut Plan, source: NodeId, read_only: bool) -> Result<Mark> {
+        let origin = self.files().nodes.lock().visible_place(source).unwrap_or_default();
+        let origin_inode = plan.file(source)?.inode.number.inode();
+        Ok(Mark { origin, origin_inode, ..self.new_mark(plan, read_only, None)? })
     }
 
     /// The mark of a clone that is made now, but for its origin.

@@ -112,7 +112,8 @@ impl<'a> Edits<'a> {
             let mut walk = self.model.subtree(path)?.walk();
             walk.next();
             while let Some(entry) = walk.next().transpose()? {
-                let (below, is_excluded) = (path.join(&entry.path), (self.is_excluded)(&path.join(&entry.path)));
+                let below = path.join(&entry.path);
+                let is_excluded = (self.is_excluded)(&below);
                 if is_excluded || entry.attributes.read_only {
                     walk.skip_children();
                 }

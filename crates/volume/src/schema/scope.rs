@@ -5,7 +5,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use pandofs_store::View;
+use pandofs_store::{Batch, View};
 
 use super::codec::{Decoder, Encode, MALFORMED, MALFORMED_KEY};
 use super::place::from_hexadecimal;
@@ -163,6 +163,11 @@ impl Pointer {
     pub(crate) fn to(place: &Place, base: Number) -> Pointer {
         let name = place.name().to_vec();
         if place.split().0.is_empty() { Pointer::Top(name) } else { Pointer::Entry { directory: base, name } }
+    }
+
+    /// Says that the directory numbered `of` lies at `place`.
+    pub(crate) fn put(batch: &mut Batch, of: Number, place: &Place, base: Number) {
+        batch.put(Pointer::key(of), Pointer::to(place, base).encode(of));
     }
 
     pub(crate) fn key(of: Number) -> Vec<u8> {

@@ -104,7 +104,7 @@ pub(crate) fn put_down(plan: &mut Plan, id: NodeId, payload: Payload, home: Home
     plan.batch.put(location.place.record_key(), inode.encode(location.base));
     payload.deliver(&mut plan.batch, &location.place);
     if inode.is_tracked() {
-        plan.batch.put(Pointer::key(inode.number), Pointer::to(&location.place, location.base).encode(inode.number));
+        Pointer::put(&mut plan.batch, inode.number, &location.place, location.base);
     }
     let Home::Named(slot) = home else { return Ok(()) };
     if inode.is_tracked() {
@@ -156,8 +156,7 @@ fn track(plan: &mut Plan, directory: NodeId, mut needed: Vec<Scope>) -> Result<(
         }
         let location = plan.locate(id)?;
         if !before.is_tracked() {
-            let pointer = Pointer::to(&location.place, location.base);
-            plan.batch.put(Pointer::key(inode.number), pointer.encode(inode.number));
+            Pointer::put(&mut plan.batch, inode.number, &location.place, location.base);
         }
         plan.save(id, &location, inode)?;
     }

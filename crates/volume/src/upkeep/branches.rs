@@ -21,7 +21,7 @@ pub(super) fn drop_dead(writer: &Writer) -> Result<bool> {
     }
     drop(view);
     for key in &dead {
-        change(writer, false, &mut |plan| {
+        change(writer, &mut |plan| {
             let value = key.starts_with(Branch::KEYS).then(|| plan.view().get(key)).transpose()?.flatten();
             plan.batch.delete(key).allow(Need::CloneRemoval);
             let branch = value.and_then(|value| Branch::decode(&value).ok());

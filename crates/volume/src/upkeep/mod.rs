@@ -28,8 +28,8 @@ pub(crate) struct Upkeep {
 }
 
 /// Makes a change that nobody has asked for.
-fn change(writer: &Writer, is_tight: bool, steps: &mut dyn FnMut(&mut Plan) -> Result<()>) -> Result<()> {
-    let terms = Terms { stamp: None, is_tight, removes_trees: true };
+fn change(writer: &Writer, steps: &mut dyn FnMut(&mut Plan) -> Result<()>) -> Result<()> {
+    let terms = Terms { removes_trees: true, ..Terms::default() };
     writer.change(terms, &mut |plan| steps(plan).map(|()| ((), None))).map(drop)
 }
 
@@ -46,7 +46,7 @@ impl Upkeep {
     pub(crate) fn erase_abandoned(&self) -> bool {
         let (nodes, mut has_erased, mut failed) = (&self.writer.files().nodes, false, Vec::new());
         while let Some(abandoned) = { nodes.lock().abandoned.pop() } {
-            let erased = change(&self.writer, false, &mut |plan| match abandoned {
+            let erased = change(&self.writer, &mut |plan| match abandoned {
                 Abandoned::Place(id) => hidden::erase(plan, id),
                 Abandoned::Reservation(blocks) => {
                     plan.effects.released_blocks += blocks;
@@ -69,7 +69,7 @@ impl Upkeep {
             if reserved_blocks > 0 {
                 store.set_aside(reserved_blocks.saturating_mul(RESERVED_BLOCK_BYTES), true)?;
             }
-            is_worth_retrying(change(&self.writer, false, &mut hidden::erase_all));
+            is_worth_retrying(change(&self.writer, &mut hidden::erase_all));
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Upkeep {
     /// bring it into sight in the moment before the store closes, so its nodes lose their places in the same change.
     pub(crate) fn close(&self) {
         self.store_numbers();
-        is_worth_retrying(change(&self.writer, false, &mut |plan| {
+        is_worth_retrying(change(&self.writer, &mut |plan| {
             plan.effects.closes = true;
             hidden::erase_all(plan)
         }));
@@ -93,7 +93,7 @@ impl Upkeep {
     fn release_pins(&self, pinned: impl IntoIterator<Item = NodeId>) -> bool {
         let release = |id: &NodeId| {
             // The copy frees everything else that the pin held.
-            let restored = change(&self.writer, false, &mut |plan| {
+            let restored = change(&self.writer, &mut |plan| {
                 plan.batch.allow(Need::Removal);
                 orphans::restore_unseen(plan, *id).map(drop)
             });

@@ -172,7 +172,7 @@ impl Pass<'_> {
     fn delete(&mut self, need: Need, steps: &mut dyn FnMut(&mut Plan) -> Result<()>) -> Result<()> {
         self.sweeper.closing.check()?;
         let mut is_empty = true;
-        let deleted = change(&self.sweeper.writer, false, &mut |plan| {
+        let deleted = change(&self.sweeper.writer, &mut |plan| {
             plan.batch.allow(need);
             steps(plan).map(|()| is_empty = plan.batch.is_empty())
         });

@@ -104,7 +104,7 @@ impl Operation for Merge {
 
     fn run(self, context: &mut Context) -> Result<Vec<OsString>> {
         let branch = context.hold(&self.branch)?;
-        let source = context.volume.branch_info(branch.node).about(&self.branch)?.source;
+        let source = context.volume.branch_info(branch.id).about(&self.branch)?.source;
         let (target, path) = match &self.target {
             Some(target) => (context.hold(target)?, context.observe_one(target)?.1),
             None => {
@@ -130,8 +130,8 @@ impl Operation for Merge {
             self.target.as_ref().map_or_else(|| format!("the source of {}", self.branch), Address::to_string),
             Ok(Vec::new()),
         );
-        edit_in_place(context.site, (&path, subject), &[branch.node, target.node], |occupants| {
-            outcome = match context.volume.merge((branch.node, target.node), options, occupants)? {
+        edit_in_place(context.site, (&path, subject), &[branch.id, target.id], |occupants| {
+            outcome = match context.volume.merge((branch.id, target.id), options, occupants)? {
                 Merged::Done(stale) => return Ok(stale),
                 Merged::Conflicts(paths) => Ok(paths.into_iter().map(Into::into).collect()),
                 Merged::TargetChanged => {

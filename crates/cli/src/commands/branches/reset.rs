@@ -56,9 +56,9 @@ impl Operation for Reset {
         let (tree, model) =
             (context.hold(&self.tree)?, self.model.as_ref().map(|model| context.hold(model)).transpose()?);
         let path = context.observe_one(&self.tree)?.1;
-        let model = model.as_ref().map(|model| model.node);
-        edit_in_place(context.site, (&path, &self.tree), &[tree.node, model.unwrap_or(tree.node)], |occupants| {
-            context.volume.reset(tree.node, model, occupants)
+        let model = model.as_ref().map(|model| model.id);
+        edit_in_place(context.site, (&path, &self.tree), &[tree.id, model.unwrap_or(tree.id)], |occupants| {
+            context.volume.reset(tree.id, model, occupants)
         })
     }
 }

@@ -111,10 +111,10 @@ impl Compare {
     fn trees(&self, context: &Context) -> Result<[Tree; 2]> {
         let older = context.hold(&self.older)?;
         let Some(newer) = &self.newer else {
-            context.write_back(&[older.node])?;
-            return context.volume.branch_trees(older.node).about(&self.older);
+            context.write_back(&[older.id])?;
+            return context.volume.branch_trees(older.id).about(&self.older);
         };
-        context.write_back(&[older.node, context.node(newer)?])?;
+        context.write_back(&[older.id, context.node(newer)?])?;
         let (view, paths) = context.observe(&[&self.older, newer])?;
         Ok([view.tree(&paths[0]).about(&self.older)?, view.tree(&paths[1]).about(newer)?])
     }

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use pandofs_volume::BranchTerms;
+use pandofs_volume::{BranchTerms, Held};
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Claim, Context, Held, Operation};
+use crate::call::{Claim, Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::place::Address;
 
@@ -45,14 +45,14 @@ impl Operation for KeepJob {
             let terms =
                 self.limit_bytes.map(|bytes| BranchTerms { limit_bytes: Some(bytes), ..BranchTerms::default() });
             terms.iter().for_each(|_| server.enforce_limits());
-            let nodes = Vec::from_iter(bases.iter().map(|base| base.node));
+            let nodes = Vec::from_iter(bases.iter().map(|base| base.id));
             let _frozen = site.freeze(&nodes)?;
             let copies = site.volume.clone_out_of_sight(&nodes, terms.as_ref())?;
             copies.into_iter().map(|node| Held::adopt(site.volume, node)).collect()
         } else {
             hold(&self.branches)?
         };
-        let trees = Vec::from_iter(bases.iter().zip(&copies).map(|(base, copy)| (base.node, copy.node)));
+        let trees = Vec::from_iter(bases.iter().zip(&copies).map(|(base, copy)| (base.id, copy.id)));
         let running = server.begin_job(&trees, is_hidden, session.process, context.output.socket.clone())?;
 
         let nodes = trees.iter().map(|(base, copy)| [base.0, copy.0]).collect();
@@ -60,7 +60,7 @@ impl Operation for KeepJob {
         // It ends in the same way whether the keeper has finished or died.
         let _ = io::copy(&mut context.input, &mut io::sink());
         if !is_hidden {
-            site.write_back(&Vec::from_iter(copies.iter().map(|copy| copy.node)))?;
+            site.write_back(&Vec::from_iter(copies.iter().map(|copy| copy.id)))?;
             site.volume.sync()?;
         }
         Ok(())
@@ -81,6 +81,6 @@ impl Operation for SourceOf {
     }
 
     fn run(self, context: &mut Context) -> Result<OsString> {
-        Ok(context.volume.branch_info(context.hold(&self.0)?.node).about(&self.0)?.source.into())
+        Ok(context.volume.branch_info(context.hold(&self.0)?.id).about(&self.0)?.source.into())
     }
 }

@@ -7,10 +7,7 @@ use super::NOT_A_BRANCH;
 use crate::links::Graph;
 use crate::nodes::ancestry;
 use crate::schema::{Branch, BranchTerms, Inode, Number, Place, directory_of};
-use crate::{Entry, Error, NodeId, Result, Timestamp, Tree, View, Volume};
-
-/// About what an entry with a name of ordinary length takes.
-const ENTRY_BYTES: u64 = 256;
+use crate::{ENTRY_BYTES, Entry, Error, NodeId, Result, Tree, View, Volume};
 
 /// A branch in the visible tree.
 #[doc(hidden)]
@@ -47,11 +44,16 @@ impl Volume {
     /// The start of a branch and the branch itself, in one view.
     #[doc(hidden)]
     pub fn branch_trees(&self, root: NodeId) -> Result<[Tree; 2]> {
+        Ok(self.open_branch(root)?.1)
+    }
+
+    fn open_branch(&self, root: NodeId) -> Result<(Branch, [Tree; 2])> {
         let nodes = self.files().nodes.lock();
         let (view, place, inode) = (self.view(), nodes.locate(root)?.place, nodes.file(root)?.inode.clone());
         drop(nodes);
         let branch = Branch::load(view.store(), inode.number)?.ok_or(NOT_A_BRANCH)?;
-        Ok([start_at(&view, branch.start)?, Tree::new(view, place, inode, None)])
+        let trees = [start_at(&view, branch.start)?, Tree::new(view, place, inode, None)];
+        Ok((branch, trees))
     }
 
     /// The branches that hold a node and have a limit, each with that limit.
@@ -75,8 +77,8 @@ impl Volume {
     /// written and still has. The cost follows the changes.
     #[doc(hidden)]
     pub fn added_bytes(&self, root: NodeId) -> Result<u64> {
-        let [start, branch] = self.branch_trees(root)?;
-        let (mut bytes, mut counted, since) = (0, HashSet::new(), self.branch_started(&branch)?);
+        let (Branch { started: since, .. }, [start, branch]) = self.open_branch(root)?;
+        let (mut bytes, mut counted) = (0, HashSet::new());
         for change in start.diff(&branch)? {
             let change = change?;
             let Some(entry) = change.after.filter(|entry| entry.link.is_none_or(|link| counted.insert(link))) else {
@@ -98,10 +100,6 @@ impl Volume {
             };
         }
         Ok(bytes)
-    }
-
-    fn branch_started(&self, branch: &Tree) -> Result<Timestamp> {
-        Ok(Branch::load(branch.view().store(), branch.root().inode.number)?.ok_or(NOT_A_BRANCH)?.started)
     }
 }
 

@@ -13,7 +13,7 @@ pub use merge::{MergeOptions, Merged};
 use super::held::{Held, Target};
 use crate::change::{Plan, Terms};
 use crate::nodes::{Home, Slot};
-use crate::schema::{Branch, BranchTerms, Mark, Place};
+use crate::schema::{Branch, BranchTerms, Place};
 use crate::steps::names::{give_pointer, put_down};
 use crate::steps::payload::Payload;
 use crate::steps::trees::{Arrival, Displace, Nested, arrive, clone_node, keep_start};
@@ -54,9 +54,7 @@ impl Volume {
                 drafts.push((draft(plan, source.id, nested, direct, true)?, source.id, slot));
             }
             for (Draft { id, payload, start }, source, slot) in drafts {
-                let origin = self.files().nodes.lock().visible_place(source).unwrap_or_default();
-                let origin_inode = plan.file(source)?.inode.number.inode();
-                let mark = Some(Mark { origin, origin_inode, ..self.new_mark(plan, false, None)? });
+                let mark = Some(self.mark_for_clone(plan, source, false)?);
                 arrive(plan, Arrival { id, payload, mark }, Some(&slot), Displace::EmptyDirectory)?;
                 start.map_or(Ok(()), |start| self.record(plan, id, source, start, terms))?;
             }

@@ -18,7 +18,7 @@ pub(crate) fn keep_start(plan: &mut Plan, directory: (&Place, Inode), nested: Ne
     plan.batch.put(place.record_key(), inode.encode(Number::ZERO));
     payload.deliver(&mut plan.batch, &place);
     if inode.is_tracked() {
-        plan.batch.put(Pointer::key(inode.number), Pointer::to(&place, Number::ZERO).encode(inode.number));
+        Pointer::put(&mut plan.batch, inode.number, &place, Number::ZERO);
     }
     Ok(id)
 }
