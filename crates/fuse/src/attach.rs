@@ -1,10 +1,10 @@
 //! Attaching and detaching a mount: by system call where that is allowed, and otherwise through `fusermount3`.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, UnmountFlags};
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use crate::mount_table::{FILE_SYSTEM_TYPE, mounts};
@@ -22,7 +22,7 @@ const HELPER: &str = "fusermount3";
 
 /// Mounts on `directory` and returns the descriptor on which the kernel sends its requests.
 pub(crate) fn attach(directory: &Path, options: &Options) -> Result<OwnedFd> {
-    let device = File::options().read(true).write(true).open("/dev/fuse").map_err(Error::NoDevice)?;
+    let device = open_device().map_err(Error::NoDevice)?;
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let shared = if options.allow_other { ",allow_other" } else { "" };
     let data = format!("fd={},rootmode=40000,user_id={uid},group_id={gid}", device.as_raw_fd());
@@ -33,6 +33,39 @@ pub(crate) fn attach(directory: &Path, options: &Options) -> Result<OwnedFd> {
         Err(Errno::PERM) => attach_with_helper(directory, options),
         Err(errno) => Err(Error::Refused { directory: directory.into(), reason: format!("cannot mount: {errno}") }),
     }
+}
+
+pub(crate) fn open_device() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/fuse")
+}
+
+/// Makes a mount that is attached nowhere, which only a privileged server may. From Linux 5.15, a device that has been
+/// mounted before gives another mount of the same files, with the same caches.
+pub(crate) fn mount_nowhere(device: impl AsFd, options: &Options) -> io::Result<OwnedFd> {
+    let file_system = rustix::mount::fsopen("fuse", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    let set = |key: &str, value: &OsStr| rustix::mount::fsconfig_set_string(&file_system, key, value);
+    let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    set("source", &options.source)?;
+    set("subtype", "pandofs".as_ref())?;
+    for (key, number) in
+        [("fd", device.as_fd().as_raw_fd() as u32), ("rootmode", 40_000), ("user_id", uid), ("group_id", gid)]
+    {
+        set(key, number.to_string().as_ref())?;
+    }
+    options.security_labels.iter().try_for_each(|(option, label)| set(option, label.as_ref()))?;
+    for flag in ["default_permissions"].into_iter().chain(options.allow_other.then_some("allow_other")) {
+        rustix::mount::fsconfig_set_flag(&file_system, flag)?;
+    }
+    rustix::mount::fsconfig_create(&file_system)?;
+    let mut flags = MountAttrFlags::MOUNT_ATTR_NOATIME;
+    flags.set(MountAttrFlags::MOUNT_ATTR_NOSUID, !options.suid);
+    flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, !options.dev);
+    Ok(rustix::mount::fsmount(&file_system, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
+}
+
+/// The options that the mount table shows for the mounts of [`mount_nowhere`].
+pub(crate) fn options_of_mount_nowhere(options: &Options) -> String {
+    format!("rw{}{},noatime", if options.suid { "" } else { ",nosuid" }, if options.dev { "" } else { ",nodev" })
 }
 
 /// Gives a mount the flags in `options`: whether it is read-only, and what it lets programs do. Only root may.

@@ -1,28 +1,43 @@
 //! Telling the kernel of changes that did not pass through it.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use pandofs_volume::{NAME_BYTES_MAX, NodeId, Stale, Volume};
+use parking_lot::Mutex;
 use rustix::fs::AtFlags;
 
 use crate::channel::Channel;
+use crate::connection::Common;
+use crate::handshake::Kernel;
 use crate::mount_point::MountPoint;
 use crate::renames::Renames;
 use crate::resizes::Resizes;
 
+/// When the kernel has forgotten this many nodes, it is taken to be at work on the tree that it was told to drop.
+const FIRST_NODES: usize = 256;
+const PROGRESS_POLL: Duration = Duration::from_micros(100);
+
 pub(crate) struct KernelCache {
     volume: Volume,
+    kernel: Kernel,
     channel: Arc<Channel>,
     mount_point: Arc<MountPoint>,
-    pub(crate) renames: Renames,
+    pub(crate) renames: Arc<Renames>,
     pub(crate) resizes: Resizes,
+    /// Threads that wait while the kernel drops a large tree.
+    dropping: Mutex<Vec<JoinHandle<io::Result<()>>>>,
 }
 
 impl KernelCache {
-    pub(crate) fn new(volume: Volume, channel: Arc<Channel>, mount_point: Arc<MountPoint>) -> Self {
-        Self { volume, channel, mount_point, renames: Renames::default(), resizes: Resizes::default() }
+    pub(crate) fn new(common: &Common, kernel: Kernel, channel: Arc<Channel>, mount_point: Arc<MountPoint>) -> Self {
+        let (volume, renames, (resizes, dropping)) =
+            (common.volume.clone(), common.renames.clone(), Default::default());
+        Self { volume, kernel, channel, mount_point, renames, resizes, dropping }
     }
 
     pub(crate) fn invalidate(&self, stale: &Stale) -> io::Result<()> {
@@ -36,13 +51,41 @@ impl KernelCache {
             {
                 tracing::debug!("cannot wait for lookups in a directory: {error}");
             }
-            outcome = outcome.and(self.channel.drop_entry(entry.0, &entry.1));
+            outcome = outcome.and(match stale.has_cached_tree && entries.is_empty() && self.kernel.expires_names {
+                true => self.begin_dropping(entry.0, &entry.1),
+                false => self.channel.drop_entry(entry.0, &entry.1),
+            });
             entries.extend(self.renames.take_destinations(&entry));
         }
         for &node in &stale.nodes {
             outcome = outcome.and(self.channel.drop_pages(node, 0..u64::MAX));
         }
         outcome
+    }
+
+    /// Hides a name at once, and leaves the kernel to drop what lies below it, which takes a second for a large tree.
+    ///
+    /// It waits until that has begun. Otherwise the drop could hit the name's next owner, and detach a mount on it.
+    fn begin_dropping(&self, parent: NodeId, name: &OsStr) -> io::Result<()> {
+        self.channel.expire_entry(parent, name)?;
+        let (channel, name, nodes) = (self.channel.clone(), name.to_owned(), self.volume.live_nodes());
+        let thread = thread::Builder::new().name("drop".into()).spawn(move || channel.drop_entry(parent, &name))?;
+        while !thread.is_finished() && self.volume.live_nodes() + FIRST_NODES > nodes {
+            thread::sleep(PROGRESS_POLL);
+        }
+        let mut dropping = self.dropping.lock();
+        dropping.retain(|thread| !thread.is_finished());
+        dropping.push(thread);
+        Ok(())
+    }
+
+    /// Waits for the kernel to drop the trees that have been removed. Returns whether it was at work on any.
+    pub(crate) fn finish_dropping(&self, deadline: Instant) -> bool {
+        let is_dropping = || self.dropping.lock().iter().any(|thread| !thread.is_finished());
+        while is_dropping() && Instant::now() < deadline {
+            thread::sleep(10 * PROGRESS_POLL);
+        }
+        self.dropping.lock().extract_if(.., |thread| thread.is_finished()).count() > 0
     }
 
     /// Makes the kernel ask for the length of an open file whose attributes have been dropped.

@@ -17,6 +17,8 @@ const NOTIFY_ENTRY: i32 = 3;
 const NOTIFY_STORE: i32 = 4;
 const NOTIFY_PRUNE: i32 = 9;
 
+const EXPIRE_ONLY: u32 = 1 << 0;
+
 pub(crate) enum Received {
     /// A request of this many bytes.
     Request(usize),
@@ -75,8 +77,17 @@ impl Channel {
     /// Drops a cached name, present or absent, and everything below it.
     /// It waits for the parent's lock, which the caller of any request may hold: no serving thread may call it.
     pub(crate) fn drop_entry(&self, parent: NodeId, name: &OsStr) -> io::Result<()> {
+        self.notify_of_entry(parent, name, 0)
+    }
+
+    /// Makes the kernel ask about a name at its next use. It may wait as [`drop_entry`](Self::drop_entry) does.
+    pub(crate) fn expire_entry(&self, parent: NodeId, name: &OsStr) -> io::Result<()> {
+        self.notify_of_entry(parent, name, EXPIRE_ONLY)
+    }
+
+    fn notify_of_entry(&self, parent: NodeId, name: &OsStr, flags: u32) -> io::Result<()> {
         let mut message = Reply::with_capacity(17 + name.len());
-        message.u64(parent.0).u32(name.len() as u32).u32(0).bytes(name.as_bytes()).zeros(1);
+        message.u64(parent.0).u32(name.len() as u32).u32(flags).bytes(name.as_bytes()).zeros(1);
         self.send(message.finish_notification(NOTIFY_ENTRY))
     }
 

@@ -8,18 +8,74 @@
 use std::ffi::{CStr, CString};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
-use rustix::mount::UnmountFlags;
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::mm::{MapFlags, ProtFlags};
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, UnmountFlags};
+use rustix::path::DecInt;
 use rustix::pipe::PipeFlags;
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use crate::mount_point::device_at;
+
 /// How long a killed server may take to close its files.
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
+
+type Minors = [AtomicU32; 256];
+
+/// The minor device numbers of the connections of jobs, in memory that the guard shares. Zero marks a free place.
+pub(crate) struct Watchlist(&'static Minors);
+
+/// A place on the [`Watchlist`].
+pub(crate) struct Watched(Arc<Watchlist>, usize);
+
+impl Watchlist {
+    pub(crate) fn new() -> io::Result<Self> {
+        let (access, length_bytes) = (ProtFlags::READ | ProtFlags::WRITE, size_of::<Minors>());
+        // SAFETY: the mapping is new, aligned and zeroed, and lasts until this is dropped.
+        Ok(Self(unsafe {
+            &*rustix::mm::mmap_anonymous(std::ptr::null_mut(), length_bytes, access, MapFlags::SHARED)?.cast()
+        }))
+    }
+
+    /// It fails if the list is full.
+    pub(crate) fn watch(self: &Arc<Self>, device: u64) -> io::Result<Watched> {
+        let take = |place: &AtomicU32| place.compare_exchange(0, rustix::fs::minor(device), SeqCst, SeqCst).is_ok();
+        Ok(Watched(self.clone(), self.0.iter().position(take).ok_or(rustix::io::Errno::MFILE)?))
+    }
+
+    /// A server that has such connections is privileged, and so can mount `fusectl` for itself.
+    fn abort_all(&self) -> rustix::io::Result<()> {
+        let file_system = rustix::mount::fsopen(c"fusectl", FsOpenFlags::empty())?;
+        rustix::mount::fsconfig_create(&file_system)?;
+        let switches = rustix::mount::fsmount(&file_system, FsMountFlags::empty(), MountAttrFlags::empty())?;
+        for minor in self.0.iter().map(|place| place.load(SeqCst)).filter(|minor| *minor != 0) {
+            let connection = rustix::fs::openat(&switches, DecInt::new(minor), OFlags::PATH, Mode::empty());
+            let _ = connection.and_then(|connection| abort_by_switch(connection, c"abort"));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Watchlist {
+    fn drop(&mut self) {
+        // SAFETY: `new` made this mapping, and the reference to it never leaves this type.
+        let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast_mut().cast(), size_of::<Minors>()) };
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.0.0[self.1].store(0, SeqCst);
+    }
+}
 
 /// The guard process. It watches the thread that started it, which must be the one to drop it.
 pub(crate) struct Guard {
@@ -29,10 +85,9 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    pub(crate) fn start(directory: &Path, device: u64) -> io::Result<Self> {
-        let device_number = (rustix::fs::major(device), rustix::fs::minor(device));
+    pub(crate) fn start(directory: &Path, device: u64, others: &Watchlist) -> io::Result<Self> {
         let directory = CString::new(directory.as_os_str().as_bytes())?;
-        let switch = CString::new(format!("/sys/fs/fuse/connections/{}/abort", device_number.1))?;
+        let switch = CString::new(format!("/sys/fs/fuse/connections/{}/abort", rustix::fs::minor(device)))?;
         let (watched, lifeline) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
         let server = rustix::process::getpid();
         // SAFETY: the child makes only system calls, so it needs no lock that another thread may have held.
@@ -44,7 +99,8 @@ impl Guard {
             return Ok(Self { process, _lifeline: lifeline });
         }
         if close_all_but(&watched) && wait_for_kill(server) && stays_open(&watched) {
-            let _ = abort_by_switch(&switch).or_else(|_| abort_by_force(&directory, device_number));
+            let _ = others.abort_all();
+            let _ = abort_by_switch(CWD, &switch).or_else(|_| abort_by_force(&directory, device));
         }
         // SAFETY: this ends the child without running anything of the parent's.
         unsafe { libc::_exit(0) }
@@ -92,16 +148,15 @@ fn stays_open(pipe: &OwnedFd) -> bool {
 }
 
 /// The mount's owner may do this wherever the `fusectl` file system is mounted.
-fn abort_by_switch(switch: &CStr) -> rustix::io::Result<()> {
-    rustix::io::write(rustix::fs::open(switch, OFlags::WRONLY, Mode::empty())?, b"1").map(drop)
+fn abort_by_switch(directory: impl AsFd, switch: &CStr) -> rustix::io::Result<()> {
+    rustix::io::write(rustix::fs::openat(directory, switch, OFlags::WRONLY, Mode::empty())?, b"1").map(drop)
 }
 
 /// A forced unmount aborts the connection first. Holding the mount makes the rest fail, so that it stays, dead,
 /// as after any other kill.
-fn abort_by_force(directory: &CStr, device_number: (u32, u32)) -> rustix::io::Result<()> {
+fn abort_by_force(directory: &CStr, device: u64) -> rustix::io::Result<()> {
     let held = rustix::fs::open(directory, OFlags::PATH, Mode::empty())?;
-    let status = rustix::fs::statx(&held, c"", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
-    if (status.stx_dev_major, status.stx_dev_minor) != device_number {
+    if device_at(&held, Path::new(""))? != device {
         return Ok(());
     }
     rustix::mount::unmount(directory, UnmountFlags::FORCE)

@@ -98,6 +98,10 @@ impl OpenFiles {
         }
     }
 
+    pub(crate) fn forget(&self, node: NodeId) {
+        self.0.lock().remove(&node);
+    }
+
     pub(crate) fn is_open(&self, node: NodeId) -> bool {
         self.0.lock().contains_key(&node)
     }

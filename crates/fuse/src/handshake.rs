@@ -28,6 +28,7 @@ const SETXATTR_EXTENDED: u32 = 1 << 29;
 /// There is a second word of features.
 const MORE_FEATURES: u32 = 1 << 30;
 /// In the second word.
+const EXPIRE_ONLY: u32 = 1 << 3;
 const MAP_DIRECT_HANDLES: u32 = 1 << 4;
 const ID_MAPPED_MOUNTS: u32 = 1 << 8;
 /// The kernel passes sync(2) and syncfs(2) on, if the server is root's.
@@ -62,6 +63,8 @@ pub(crate) struct Kernel {
     pub(crate) allows_direct_handles: bool,
     /// Storing the end of a file in the page cache zeroes the rest of its page, which would else show old memory.
     pub(crate) zeroes_stored_pages: bool,
+    /// A name can be outdated without dropping what is cached below it.
+    pub(crate) expires_names: bool,
 }
 
 pub(crate) fn shake_hands(channel: &Channel) -> io::Result<Kernel> {
@@ -82,7 +85,8 @@ fn agree(Request { opcode, mut fields, .. }: Request, reply: &mut Reply) -> Outc
     if opcode != Opcode::Init || major != MAJOR || minor < MINOR_OLDEST {
         return Err(Errno(libc::EPROTO));
     }
-    let more_agreed = if offered & MORE_FEATURES == 0 { 0 } else { fields.u32()? & MORE_WANTED };
+    let more_offered = if offered & MORE_FEATURES == 0 { 0 } else { fields.u32()? };
+    let more_agreed = more_offered & MORE_WANTED;
     let pages_max = TRANSFER_BYTES_MAX / rustix::param::page_size();
     let time_granularity_nanoseconds = 1;
     reply.u32(MAJOR).u32(MINOR.min(minor)).u32(read_ahead_bytes).u32(offered & WANTED);
@@ -93,6 +97,7 @@ fn agree(Request { opcode, mut fields, .. }: Request, reply: &mut Reply) -> Outc
         allows_direct_handles: more_agreed & MAP_DIRECT_HANDLES != 0
             && linux_version().is_some_and(|version| version >= (6, 19)),
         zeroes_stored_pages: linux_version().is_some_and(|version| version >= (6, 11)),
+        expires_names: more_offered & EXPIRE_ONLY != 0,
     })
 }
 

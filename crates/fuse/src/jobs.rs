@@ -1,11 +1,9 @@
 //! Jobs: programs that see a copy of a directory mounted over that directory, in a namespace of their own.
 //!
 //! A mount belongs to a name in the kernel's cache. If that name, or one above it, were moved or removed, the job's
-//! paths would lead to the real directory, so those names are kept in place. A copy that has no name in the volume gets
-//! one here, which no listing shows, so that it can be mounted.
+//! paths would lead to the real directory, so those names are kept in place.
 
 use std::ffi::OsStr;
-use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -13,7 +11,6 @@ use std::time::Duration;
 
 use pandofs_volume::{NodeId, Volume};
 use parking_lot::{Condvar, Mutex, RwLock};
-use rustix::rand::GetRandomFlags;
 
 /// A job that is told to end has this long to see its processes die.
 const END_PATIENCE: Duration = Duration::from_secs(30);
@@ -22,12 +19,8 @@ const END_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Job {
     /// The process that keeps it.
     pub process: u32,
-    /// The name, in each base, of that base's copy.
-    pub door: String,
     /// Each base and its copy.
-    pub(crate) trees: Vec<(NodeId, NodeId)>,
-    /// Whether the copies have no name but the door.
-    pub(crate) is_hidden: bool,
+    trees: Vec<(NodeId, NodeId)>,
     /// The bases and the directories above them.
     held_in_place: Vec<NodeId>,
     /// Its command ends the job when this closes.
@@ -59,37 +52,20 @@ impl Jobs {
         Self { volume, live: RwLock::default() }
     }
 
-    pub(crate) fn begin(
-        &self,
-        trees: &[(NodeId, NodeId)],
-        is_hidden: bool,
-        process: u32,
-        line: Arc<UnixStream>,
-    ) -> io::Result<Arc<Job>> {
-        let mut secret = [0; 16];
-        rustix::rand::getrandom(&mut secret, GetRandomFlags::empty())?;
-        let (door, (has_ended, ended)) =
-            (format!(".pandofs-job-{:032x}", u128::from_le_bytes(secret)), Default::default());
+    pub(crate) fn begin(&self, trees: Vec<(NodeId, NodeId)>, process: u32, line: Arc<UnixStream>) -> Arc<Job> {
+        let (has_ended, ended) = Default::default();
         // A rename holds the list while it runs, so it is either seen here or refused.
         let mut live = self.live.write();
         let held_in_place = trees.iter().flat_map(|(base, _)| self.volume.ancestry(*base)).collect();
-        let job =
-            Arc::new(Job { process, door, trees: trees.into(), is_hidden, held_in_place, line, has_ended, ended });
+        let job = Arc::new(Job { process, trees, held_in_place, line, has_ended, ended });
         live.push(job.clone());
-        Ok(job)
+        job
     }
 
     pub(crate) fn finish(&self, job: &Arc<Job>) {
         self.live.write().retain(|other| !Arc::ptr_eq(other, job));
         *job.has_ended.lock() = true;
         job.ended.notify_all();
-    }
-
-    /// The hidden copy that a name stands for.
-    pub(crate) fn behind_door(&self, directory: NodeId, name: &OsStr) -> Option<NodeId> {
-        let live = self.live.read_recursive();
-        let job = live.iter().find(|job| job.is_hidden && name == job.door.as_str())?;
-        job.trees.iter().find(|(base, _)| *base == directory).map(|(_, copy)| *copy)
     }
 
     /// Calls `change`, unless that would move or remove a name that a job needs.
@@ -103,9 +79,10 @@ impl Jobs {
         (!names.iter().any(is_needed)).then(change)
     }
 
+    /// Whether a node lies in a job's copy that has no name in the volume.
     pub(crate) fn hides(&self, node: NodeId) -> bool {
         let (top, live) = (self.volume.ancestry(node).last(), self.live.read_recursive());
-        live.iter().any(|job| job.is_hidden && job.trees.iter().any(|(_, copy)| Some(*copy) == top))
+        live.iter().any(|job| job.trees.iter().any(|(_, copy)| Some(*copy) == top))
     }
 
     /// The jobs whose base or copy lies at or below a directory.

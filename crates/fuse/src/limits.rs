@@ -33,11 +33,10 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn new(volume: Volume) -> Self {
-        let is_any = volume.branches().map_or(true, |all| all.iter().any(|branch| branch.terms.limit_bytes.is_some()));
-        Self { volume, is_any: is_any.into(), totals: Mutex::default(), open: Mutex::default() }
+        Self { volume, is_any: false.into(), totals: Mutex::default(), open: Mutex::default() }
     }
 
-    /// Call it before a branch with a limit is made.
+    /// Call it if there is a branch with a limit, or before one is made.
     pub(crate) fn enable(&self) {
         self.is_any.store(true, Relaxed);
     }
@@ -55,6 +54,13 @@ impl Limits {
     pub(crate) fn open(&self, file: NodeId, place: NodeId) {
         if let Ok(Some(branches)) = self.branches(place) {
             self.open.lock().entry(file).or_insert((0, branches)).0 += 1;
+        }
+    }
+
+    /// The same where `open` is skipped: a file counts as open once, from its first write until the kernel forgets it.
+    pub(crate) fn open_unseen(&self, file: NodeId, place: NodeId) {
+        if let Ok(Some(branches)) = self.branches(place) {
+            self.open.lock().insert(file, (1, branches));
         }
     }
 

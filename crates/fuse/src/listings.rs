@@ -29,9 +29,12 @@ impl Default for Listings {
 }
 
 impl Listings {
-    /// Records that a directory is being opened, and returns whether it is unchanged since the last time.
-    pub(crate) fn reopen(&self, directory: &Attributes, parent: NodeId) -> bool {
-        *self.handles.lock().entry(directory.node()).or_default() += 1;
+    pub(crate) fn open(&self, directory: NodeId) {
+        *self.handles.lock().entry(directory).or_default() += 1;
+    }
+
+    /// Whether a directory is unchanged since this was last asked.
+    pub(crate) fn is_as_before(&self, directory: &Attributes, parent: NodeId) -> bool {
         let changed = directory.changed;
         let state = self.hasher.hash_one((directory.inode, parent, changed.seconds, changed.nanoseconds));
         self.slot(directory.node()).swap(state, Ordering::Relaxed) == state

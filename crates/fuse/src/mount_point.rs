@@ -1,30 +1,70 @@
 //! The server's own way into its mount.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, io};
 
 use pandofs_volume::{NodeId, Volume};
+use parking_lot::RwLock;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
+use rustix::io::Errno;
 
+use crate::doors::Doors;
 use crate::protocol::TRANSFER_BYTES_MAX;
 
-/// Where the volume was mounted. The mount may since have been moved, covered or detached.
+/// The root of a connection's mount, and the ways from there to its nodes.
 pub(crate) struct MountPoint {
-    pub(crate) directory: PathBuf,
+    root: Root,
     device: OnceLock<u64>,
+    pub(crate) doors: Doors,
+}
+
+enum Root {
+    /// Where the volume was mounted. The mount may since have been moved, covered or detached.
+    At(PathBuf),
+    /// A mount that is attached nowhere. The kernel keeps its caches for as long as the server holds it.
+    Held(RwLock<Option<OwnedFd>>),
 }
 
 impl MountPoint {
-    pub(crate) fn new(directory: &Path) -> Self {
-        Self { directory: directory.into(), device: OnceLock::new() }
+    pub(crate) fn at(directory: &Path) -> Self {
+        Self { root: Root::At(directory.into()), device: OnceLock::new(), doors: Doors::default() }
+    }
+
+    pub(crate) fn holding(mount: OwnedFd) -> Self {
+        Self { root: Root::Held(Some(mount).into()), device: OnceLock::new(), doors: Doors::default() }
+    }
+
+    /// Closes a mount that is held. Unless another shows the same files, the kernel drops its caches before this returns.
+    pub(crate) fn let_go(&self) {
+        if let Root::Held(mount) = &self.root {
+            let _closed_without_the_lock = mount.write().take();
+        }
+    }
+
+    /// Opens a path from the root, with `O_PATH`.
+    fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        let open = |start: BorrowedFd, path: PathBuf| {
+            rustix::fs::openat2(start, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+        };
+        Ok(match &self.root {
+            Root::At(directory) => open(CWD, directory.join(path))?,
+            Root::Held(mount) => open(mount.read().as_ref().ok_or(Errno::NOTCONN)?.as_fd(), Path::new(".").join(path))?,
+        })
+    }
+
+    fn device_now(&self) -> rustix::io::Result<u64> {
+        match &self.root {
+            Root::At(directory) => device_at(CWD, directory),
+            Root::Held(mount) => device_at(mount.read().as_ref().ok_or(Errno::NOTCONN)?, Path::new("")),
+        }
     }
 
     /// Learns the mount's device number. Requests must be being served: under an audit rule, the kernel asks for an
     /// extended attribute of each path that any system call names.
     pub(crate) fn identify(&self) -> io::Result<u64> {
-        let device = device_at(CWD, &self.directory)?;
+        let device = self.device_now()?;
         Ok(*self.device.get_or_init(|| device))
     }
 
@@ -32,19 +72,32 @@ impl MountPoint {
         self.device.get().copied()
     }
 
-    /// Whether the directory still leads to this mount.
-    pub(crate) fn is_current(&self) -> bool {
-        self.device().is_none_or(|device| device_at(CWD, &self.directory).is_ok_and(|now| now == device))
+    /// The directory at which the volume was mounted, if that still leads to this mount.
+    pub(crate) fn current_directory(&self) -> Option<&Path> {
+        let Root::At(directory) = &self.root else { return None };
+        self.device().is_none_or(|device| self.device_now() == Ok(device)).then_some(directory)
+    }
+
+    fn path_to(&self, volume: &Volume, node: NodeId) -> Option<PathBuf> {
+        let (top, path) = volume.path_from_top(node);
+        if top == NodeId::ROOT {
+            return Some(path);
+        }
+        let door = self.doors.of(top)?;
+        Some(self.path_to(volume, door.directory)?.join(door.name).join(path))
     }
 
     /// Opens a node through the mount, with `O_PATH`. No serving thread may call it.
     pub(crate) fn reach(&self, volume: &Volume, node: NodeId) -> io::Result<OwnedFd> {
-        let path = volume.path_of(node).map_err(io::Error::other)?;
-        let path = self.directory.join(path.strip_prefix("/").unwrap_or(&path));
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let file = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+        let file = self.open(&self.path_to(volume, node).ok_or(io::ErrorKind::NotFound)?)?;
         let is_node = Some(device_at(&file, Path::new(""))?) == self.device() && node_of(&file)? == Some(node);
         if is_node { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
+    }
+
+    /// The same for a directory, which it opens for reading.
+    pub(crate) fn open_directory(&self, volume: &Volume, node: NodeId) -> io::Result<OwnedFd> {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(self.reach(volume, node)?, ".", flags, Mode::empty())?)
     }
 }
 

@@ -3,8 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+
+use crate::doors::DOOR_PREFIX;
 
 /// The type of a pandofs mount, as `/proc/self/mountinfo` shows it.
 pub const FILE_SYSTEM_TYPE: &str = "fuse.pandofs";
@@ -22,15 +26,32 @@ pub struct MountEntry {
     pub directory: PathBuf,
     /// What is mounted: for pandofs, the image.
     pub source: PathBuf,
+    /// The options of this mount alone, such as `rw,nosuid,noatime`.
+    pub options: String,
     /// Whether this mount refuses changes.
     pub read_only: bool,
     /// Whether it is a pandofs mount.
     pub is_ours: bool,
 }
 
+impl MountEntry {
+    /// Whether one of two pandofs mounts shows a job's copy, and the other is of the same image.
+    pub fn is_of_same_server(&self, other: &Self) -> bool {
+        let shows_copy =
+            |mount: &Self| mount.root.iter().any(|name| name.as_bytes().starts_with(DOOR_PREFIX.as_bytes()));
+        self.source == other.source && (shows_copy(self) || shows_copy(other))
+    }
+}
+
 /// The mounts that this process sees, oldest first. Without `/proc` there are none.
 pub fn mounts() -> Vec<MountEntry> {
     mounts_of(Path::new("/proc/self"))
+}
+
+/// The mount that a path lies in, which takes Linux 5.8.
+pub fn mount_of(path: &Path) -> Option<MountEntry> {
+    let status = rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::MNT_ID).ok()?;
+    mounts().into_iter().find(|mount| mount.id == status.stx_mnt_id)
 }
 
 fn mounts_of(process: &Path) -> Vec<MountEntry> {
@@ -96,6 +117,7 @@ fn parse(line: &[u8]) -> Option<MountEntry> {
         root: unescape(root),
         directory: unescape(directory),
         source: unescape(source),
+        options: String::from_utf8_lossy(options).into(),
         read_only: options.starts_with(b"ro"),
         is_ours: kind == FILE_SYSTEM_TYPE.as_bytes(),
     })

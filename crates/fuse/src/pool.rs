@@ -36,7 +36,7 @@ const BACKLOG_REQUESTS: u32 = 32;
 const WATCHDOG_TICK: Duration = Duration::from_millis(2);
 
 pub(crate) struct Pool {
-    context: Context,
+    context: Arc<Context>,
     housekeeping: Arc<Housekeeping>,
     statistics: Arc<Statistics>,
     pub(crate) ending: Ending,
@@ -61,7 +61,7 @@ struct Worker {
 
 impl Pool {
     pub(crate) fn new(
-        context: Context,
+        context: Arc<Context>,
         housekeeping: Arc<Housekeeping>,
         statistics: Arc<Statistics>,
     ) -> io::Result<Self> {
@@ -84,8 +84,8 @@ impl Pool {
     pub(crate) fn run(&self) {
         self.watchdog.get_or_init(thread::current);
         thread::scope(|scope| {
-            let preloading = thread::Builder::new().name("preload".into());
-            let start = || preloading.spawn_scoped(scope, || self.context.preload.run_ahead()).map(drop);
+            let named = |name: &str| thread::Builder::new().name(name.into());
+            let start = || named("preload").spawn_scoped(scope, || self.context.preload.run_ahead()).map(drop);
             self.end(self.add_thread(scope).and_then(|()| start()).and_then(|()| self.watch(scope)));
         });
     }
@@ -116,8 +116,11 @@ impl Pool {
             if self.context.traffic.waiting.count() > 0 {
                 self.keep_a_sleeper(scope);
             }
-            if self.begun.load(Relaxed) == begun && !self.duty.relieve_all()? {
-                self.housekeeping.note_idle();
+            let holds_answers = self.context.primer.release_overdue();
+            if self.begun.load(Relaxed) == begun && !self.duty.relieve_all()? && !holds_answers {
+                if self.context.private.is_none() {
+                    self.housekeeping.note_idle(self.context.traffic.taken());
+                }
                 thread::park();
             }
         }
@@ -221,8 +224,10 @@ impl Pool {
         self.statistics.record(request.opcode, latency, outcome.is_err());
         slowness.store(history << 1 | u8::from(latency > SLOW), Relaxed);
 
+        let is_deferred = reply.was_deferred();
         let message = reply.finish(request.unique, outcome);
         if request.opcode.expects_reply()
+            && !is_deferred
             && let Err(error) = self.context.channel.send(message)
         {
             tracing::error!("the kernel refused the answer to {:?}: {error}", request.opcode);

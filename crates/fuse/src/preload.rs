@@ -22,7 +22,7 @@ const FILE_BYTES_MAX: u64 = TRANSFER_BYTES_MAX as u64;
 /// Up to this size, the kernel would read all of a file for a look at its start.
 const UNASKED_BYTES_MAX: u64 = 16 << 10;
 /// How many listed files are sure to be remembered; up to twice as many are.
-const GENERATION_FILES: usize = 1 << 14;
+const GENERATION_FILES: usize = 100_000;
 /// How far ahead of a reader files are stored, whichever comes first.
 const AHEAD_FILES: usize = 32;
 const AHEAD_BYTES: u64 = 4 << 20;

@@ -4,56 +4,70 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use pandofs_volume::{NodeId, Stale, Volume};
+use pandofs_volume::{GivesWay, NodeId, Stale, Volume};
 
-use crate::cache::KernelCache;
-use crate::jobs::{Job, Jobs};
-use crate::limits::Limits;
-use crate::listings::Listings;
-use crate::mappings::{Frozen, Mappings};
-use crate::mount_point::MountPoint;
+use crate::connection::{Common, Connection};
+use crate::copies::{Copies, JobCopy, Wishes};
+use crate::jobs::Job;
+use crate::mappings::Frozen;
 use crate::mount_table::{self, Covering};
-use crate::statistics::{RequestStatistics, Statistics};
+use crate::statistics::RequestStatistics;
 use crate::usage;
+
+/// A write that finds the volume full waits this long for the kernel's caches, which may need a lock that it holds.
+const GIVE_WAY_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A running mount, as a command's handler sees it.
 pub struct Server {
-    pub(crate) volume: Volume,
-    pub(crate) mount_point: Arc<MountPoint>,
-    pub(crate) cache: Arc<KernelCache>,
-    pub(crate) mappings: Arc<Mappings>,
-    pub(crate) listings: Arc<Listings>,
-    pub(crate) jobs: Arc<Jobs>,
-    pub(crate) limits: Arc<Limits>,
-    pub(crate) statistics: Arc<Statistics>,
+    pub(crate) common: Common,
+    pub(crate) main: Arc<Connection>,
+    pub(crate) copies: Arc<Copies>,
 }
 
 /// A job, which lasts until this is dropped.
-pub struct RunningJob<'a> {
-    server: &'a Server,
-    /// The job.
-    pub job: Arc<Job>,
-}
+pub struct RunningJob<'a>(&'a Server, Arc<Job>);
 
 impl Drop for RunningJob<'_> {
     fn drop(&mut self) {
-        let Self { server, job } = self;
-        server.jobs.finish(job);
-        if job.is_hidden {
-            let mut stale = Stale::default();
-            stale.entries.extend(job.trees.iter().map(|(base, _)| (*base, job.door.clone().into())));
-            if let Err(error) = server.cache.invalidate(&stale) {
-                tracing::warn!("a job's copy stays in the kernel's cache: {error}");
-            }
+        self.0.common.jobs.finish(&self.1);
+    }
+}
+
+impl GivesWay for Server {
+    fn give_way(&self) {
+        let deadline = Instant::now() + GIVE_WAY_PATIENCE;
+        self.copies.drop_spares(deadline);
+        if self.main.cache.finish_dropping(deadline) {
+            self.main.settle_forgets(deadline);
         }
     }
 }
 
 impl Server {
+    pub(crate) fn new(common: Common, main: Connection) -> Arc<Self> {
+        let (volume, main) = (common.volume.clone(), Arc::new(main));
+        let server = Arc::new(Self { copies: Arc::new(Copies::new(common.clone(), main.clone())), common, main });
+        if volume.branches().map_or(true, |all| all.iter().any(|branch| branch.terms.limit_bytes.is_some())) {
+            server.enforce_limits();
+        }
+        volume.set_cache(Arc::<Self>::downgrade(&server));
+        server
+    }
+
     /// The volume being served.
     pub fn volume(&self) -> &Volume {
-        &self.volume
+        &self.common.volume
+    }
+
+    /// The mount's connection, and then those of running jobs, oldest first.
+    pub(crate) fn connections(&self) -> Vec<Arc<Connection>> {
+        [vec![self.main.clone()], self.copies.private_connections()].concat()
+    }
+
+    fn showing(&self, nodes: &[NodeId]) -> impl Iterator<Item = Arc<Connection>> {
+        self.connections().into_iter().filter(|connection| nodes.iter().any(|node| connection.may_show(*node)))
     }
 
     /// Brings into the volume what programs have stored through mappings of files in these trees. Call it before
@@ -62,73 +76,89 @@ impl Server {
     /// # Errors
     /// The volume has refused such a store, now or since the last call that covered its file.
     pub fn write_back(&self, trees: &[NodeId]) -> io::Result<()> {
-        self.mappings.write_back(trees).map(drop)
+        self.showing(trees).try_for_each(|connection| connection.mappings.write_back(trees).map(drop))
     }
 
     /// Does the same, and stops those programs at their next store until the result is dropped. The volume then holds
     /// one instant of the trees. The files that they have stored to leave the kernel's cache.
-    pub fn freeze(&self, trees: &[NodeId]) -> io::Result<Frozen<'_>> {
-        self.mappings.freeze(trees)
+    pub fn freeze(&self, trees: &[NodeId]) -> io::Result<Frozen> {
+        let mut frozen = Frozen::default();
+        self.showing(trees).try_for_each(|connection| connection.mappings.freeze(trees, &mut frozen)).map(|()| frozen)
     }
 
     /// Drops from the kernel's caches what a change made directly on the volume has outdated. Call it before
     /// reporting the change as done.
     pub fn invalidate(&self, stale: &Stale) -> io::Result<()> {
-        stale.nodes.iter().for_each(|node| self.limits.forget_totals_above(*node));
-        self.cache.invalidate(stale)
+        self.copies.drop_orphans();
+        // The mount's own connection comes last, since it may show any node, and each rename is followed only once.
+        let connections = Vec::from_iter(self.showing(&stale.nodes));
+        let outcomes = Vec::from_iter(connections.iter().rev().map(|connection| connection.invalidate(stale)));
+        outcomes.into_iter().collect()
     }
 
     /// Makes a change that may rewrite files in place, and does what [`invalidate`](Self::invalidate) does for it.
     pub fn rewrite<E: From<io::Error>>(&self, change: impl FnOnce() -> Result<Stale, E>) -> Result<(), E> {
-        let _resizing = self.cache.resizes.begin();
+        let _resizing = self.main.cache.resizes.begin();
         let stale = change()?;
         let invalidated = self.invalidate(&stale);
-        let open = stale.nodes.iter().filter(|node| self.mappings.open_files.is_open(**node));
-        open.for_each(|file| self.cache.refresh_length(*file));
+        let open = stale.nodes.iter().filter(|node| self.main.mappings.open_files.is_open(**node));
+        open.for_each(|file| self.main.cache.refresh_length(*file));
         Ok(invalidated?)
     }
 
     /// Keep the result from before a change that is not a command's until that has been invalidated.
     pub fn begin_change(&self) -> impl Sized {
-        self.cache.renames.begin_command()
+        self.common.renames.begin_command()
     }
 
     /// Call it before making a branch that has a limit.
     pub fn enforce_limits(&self) {
-        self.limits.enable();
+        self.main.limits.enable();
     }
 
-    /// Starts a job that will mount each copy over its base. The caller keeps those nodes in use meanwhile. If they are
-    /// hidden, the copies can be opened under the job's [`door`](Job::door). The job is to end when `line` closes.
-    pub fn begin_job(
-        &self,
-        trees: &[(NodeId, NodeId)],
-        is_hidden: bool,
-        process: u32,
-        line: Arc<UnixStream>,
-    ) -> io::Result<RunningJob<'_>> {
-        Ok(RunningJob { server: self, job: self.jobs.begin(trees, is_hidden, process, line)? })
+    /// Copies each base out of sight, all at one instant, for a job that will throw its copies away.
+    pub fn copy_for_job<E>(&self, bases: &[NodeId], wishes: &[Wishes]) -> Result<Vec<JobCopy>, E>
+    where
+        E: From<io::Error> + From<pandofs_volume::Error>,
+    {
+        let frozen = self.freeze(bases)?;
+        let clones = self.copies.clone_bases(bases, wishes.first().and_then(|wishes| wishes.limit_bytes))?;
+        drop(frozen);
+        let provide = |((base, clone), wishes): ((&NodeId, _), _)| self.copies.provide(*base, clone, wishes);
+        Ok(bases.iter().zip(clones).zip(wishes).map(provide).collect::<io::Result<_>>()?)
+    }
+
+    /// Starts a job that will mount each copy over its base. The caller keeps those nodes in use meanwhile. The job is
+    /// to end when `line` closes.
+    pub fn begin_job(&self, trees: Vec<(NodeId, NodeId)>, process: u32, line: Arc<UnixStream>) -> RunningJob<'_> {
+        RunningJob(self, self.common.jobs.begin(trees, process, line))
+    }
+
+    /// Whether a clone of `source` may be put in a directory. Where `open` is skipped, nothing could protect a snapshot.
+    pub fn may_take(&self, directory: NodeId, source: NodeId, as_snapshot: bool) -> bool {
+        let skips_open = self.showing(&[directory]).any(|connection| connection.skips_open());
+        !skips_open || (!as_snapshot && self.copies.is_plain(source))
     }
 
     /// The jobs whose base or copy lies at or below a directory.
     pub fn jobs_within(&self, tree: NodeId) -> Vec<Arc<Job>> {
-        self.jobs.within(tree)
+        self.common.jobs.within(tree)
     }
 
     /// Whether a file is open, and only for reading. It makes no call on the volume.
     pub fn is_only_read(&self, file: NodeId) -> bool {
-        self.mappings.open_files.is_only_read(file)
+        self.main.mappings.open_files.is_only_read(file)
     }
 
     /// Whether a node lies in a job's copy that will be thrown away.
     pub fn is_thrown_away(&self, node: NodeId) -> bool {
-        self.jobs.hides(node)
+        self.common.jobs.hides(node)
     }
 
     /// Whether a process has something open, mounted or as its directory at or below a path of the volume.
     pub fn is_in_use(&self, tree: &Path) -> bool {
-        let open = self.mappings.open_files.all().into_iter().chain(self.listings.open_directories());
-        self.mount_point.device().is_none_or(|device| usage::is_in_use(&self.volume, device, tree, open))
+        let open = self.main.mappings.open_files.all().into_iter().chain(self.main.listings.open_directories());
+        self.main.mount_point.device().is_none_or(|device| usage::is_in_use(self.volume(), device, tree, open))
     }
 
     /// What is mounted on the volume's files and directories, at least as far as that concerns `trees`. Removing or
@@ -137,13 +167,13 @@ impl Server {
     /// A mount keeps its mount point in the kernel's cache, so other namespaces are searched only if something in the
     /// trees is cached. For a mount on the very root of a tree, that is as rmdir(2) has it.
     pub fn coverings(&self, trees: &[NodeId]) -> Vec<Covering> {
-        let may_be_inside = trees.iter().any(|tree| self.volume.has_nodes_inside(*tree));
+        let may_be_inside = trees.iter().any(|tree| self.volume().has_nodes_inside(*tree));
         let search = if may_be_inside { mount_table::coverings } else { mount_table::own_coverings };
-        self.mount_point.device().map(search).unwrap_or_default()
+        self.main.mount_point.device().map(search).unwrap_or_default()
     }
 
     /// The kinds of request seen since mounting.
     pub fn statistics(&self) -> Vec<RequestStatistics> {
-        self.statistics.report()
+        self.common.statistics.report()
     }
 }

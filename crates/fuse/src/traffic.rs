@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use rustix::event::Timespec;
@@ -22,7 +22,8 @@ pub(crate) struct Traffic {
     receiving: RwLock<()>,
     taken: AtomicU64,
     /// Requests being served that the kernel sent without waiting: written-back pages and forgotten nodes.
-    unawaited: Counter,
+    write_backs: Counter,
+    forgets: Counter,
     /// What `taken` was at the last of those.
     last_unawaited: AtomicU64,
     /// Serving threads that wait for something that takes requests which others must serve.
@@ -36,11 +37,12 @@ impl Traffic {
         let received = channel.receive(buffer)?;
         let Received::Request(length_bytes) = received else { return Ok((received, None)) };
         let number = self.taken.fetch_add(1, Relaxed);
-        let is_unawaited = Request::decode(&buffer[..length_bytes]).is_ok_and(|request| request.is_unawaited());
-        if is_unawaited {
+        let unawaited = Request::decode(&buffer[..length_bytes]).ok().filter(|request| request.is_unawaited());
+        let counted = unawaited.map(|request| {
             self.last_unawaited.store(number, Relaxed);
-        }
-        Ok((received, is_unawaited.then(|| self.unawaited.enter())))
+            if request.opcode.expects_reply() { self.write_backs.enter() } else { self.forgets.enter() }
+        });
+        Ok((received, counted))
     }
 
     /// How many requests have come.
@@ -50,12 +52,21 @@ impl Traffic {
 
     /// Waits until the requests that the kernel has sent on its own so far have been answered.
     pub(crate) fn settle(&self, channel: &Channel) {
+        self.wait(channel, || self.write_backs.count() + self.forgets.count() == 0, None);
+    }
+
+    /// The same for forgotten nodes alone, so that a thread which is writing pages back may call it.
+    pub(crate) fn settle_forgets(&self, channel: &Channel, deadline: Instant) {
+        self.wait(channel, || self.forgets.count() == 0, Some(deadline));
+    }
+
+    fn wait(&self, channel: &Channel, is_answered: impl Fn() -> bool, deadline: Option<Instant>) {
         let start = self.taken();
-        loop {
+        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let receiving = self.receiving.write();
             let is_passed = self.taken() >= start.max(self.last_unawaited.load(Relaxed)) + QUEUED_REQUESTS_MAX;
             // An answer lets the kernel queue the next such request, so the queue is looked at last.
-            if self.unawaited.count() == 0 && (is_passed || !channel.has_request(Timespec::default())) {
+            if is_answered() && (is_passed || !channel.has_request(Timespec::default())) {
                 return;
             }
             drop(receiving);

@@ -70,7 +70,7 @@ pub use pandofs_store::{Access, Identity, codec};
 pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
 
 #[doc(hidden)]
-pub use api::{BranchInfo, Held, MergeOptions, Merged, Occupants};
+pub use api::{BranchInfo, Held, MergeOptions, Merged, Occupants, Renewed};
 #[doc(hidden)]
 pub use schema::BranchTerms;
 
@@ -85,6 +85,8 @@ pub use steps::data::Allocate;
 pub use steps::rename::Rename;
 pub use time::Timestamp;
 pub use view::{Change, CloneInfo, Contents, Diff, Entry, Tree, Usage, View, Walk};
+#[doc(hidden)]
+pub use volume::GivesWay;
 pub use volume::Volume;
 
 /// The unit in which file data is stored, shared and counted.

@@ -18,6 +18,9 @@ pub struct Stale {
     /// Nodes whose attributes or listing changed.
     #[doc(hidden)]
     pub nodes: Vec<NodeId>,
+    /// Whether a directory has gone that had nodes in it. Dropping its name may take long.
+    #[doc(hidden)]
+    pub has_cached_tree: bool,
 }
 
 impl Stale {
@@ -31,5 +34,6 @@ impl Stale {
     pub fn add(&mut self, more: Stale) {
         self.entries.extend(more.entries);
         self.nodes.extend(more.nodes);
+        self.has_cached_tree |= more.has_cached_tree;
     }
 }

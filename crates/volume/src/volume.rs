@@ -1,10 +1,11 @@
 //! Opening and closing a volume, and the state that all its calls share.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 
 use pandofs_store::{Batch, Store};
+use parking_lot::Mutex;
 
 use crate::blocks::reserved_blocks;
 use crate::change::{Outcome, Plan, Planner, Serials, Stamp, Terms, Writer};
@@ -55,6 +56,14 @@ struct Parts {
     numbers: Arc<ShortNumbers>,
     upkeep: Arc<Upkeep>,
     worker: Worker,
+    cache: Mutex<Option<Weak<dyn GivesWay>>>,
+}
+
+/// A cache above the volume that keeps trees or removed files in use, and so holds space.
+#[doc(hidden)]
+pub trait GivesWay: Send + Sync {
+    /// Lets go of all that it can. The volume holds no lock meanwhile.
+    fn give_way(&self);
 }
 
 impl Volume {
@@ -124,7 +133,7 @@ impl Volume {
         writer.migrate(progress)?;
         upkeep.open(reserved_blocks)?;
         let worker = Worker::start(&upkeep)?;
-        let parts = Arc::new(Parts { clock, files, writer, numbers, upkeep, worker });
+        let parts = Arc::new(Parts { clock, files, writer, numbers, upkeep, worker, cache: Mutex::default() });
         let volume = Volume { parts, cancel: Cancel::default() };
         volume.resume_migration()?;
         Ok(volume)
@@ -172,6 +181,7 @@ impl Volume {
         let Parts { writer, upkeep, .. } = &*self.parts;
         let (mut outcome, tight) = (writer.change(terms, steps), Terms { is_tight: true, ..terms });
         if outcome.as_ref().is_err_and(Error::is_full) {
+            self.ask_cache_to_give_way();
             while upkeep.free_removed()? {}
             outcome = writer.change(tight, steps);
         }
@@ -185,6 +195,17 @@ impl Volume {
             self.erase_abandoned();
         }
         Ok(outcome)
+    }
+
+    /// Names the cache that is asked for space when the volume is full, and by [`reclaim`](Self::reclaim).
+    #[doc(hidden)]
+    pub fn set_cache(&self, cache: Weak<dyn GivesWay>) {
+        *self.parts.cache.lock() = Some(cache);
+    }
+
+    fn ask_cache_to_give_way(&self) {
+        let cache = self.parts.cache.lock().as_ref().and_then(Weak::upgrade);
+        cache.inspect(|cache| cache.give_way());
     }
 
     /// [`carry_out`](Self::carry_out) for a change that yields no node.
@@ -244,6 +265,7 @@ impl Volume {
 
     /// Makes every earlier change durable, and waits until the space that they freed can be used.
     pub fn reclaim(&self) -> Result<()> {
+        self.ask_cache_to_give_way();
         while self.parts.upkeep.free_space()? {}
         self.resume_migration()?;
         Ok(self.parts.files.store.reclaim()?)

@@ -1,8 +1,8 @@
 //! The half of a command that calls an operation and feeds it.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -50,6 +50,22 @@ pub(crate) struct OpenCall {
 }
 
 impl OpenCall {
+    /// Takes the next value that the operation has [handed over](Outgoing::hand_over), and the descriptor that came with it.
+    pub(crate) fn take<T: DeserializeOwned>(&mut self) -> Result<(T, Option<OwnedFd>)> {
+        let (mut line, mut descriptor) = (Vec::new(), None);
+        // Reading further would lose the descriptor of the next line.
+        while line.last() != Some(&b'\n') {
+            match wire::receive_with(&self.data) {
+                Ok((byte @ 1.., attached)) => (_, descriptor) = (line.push(byte), descriptor.or(attached)),
+                _ => {
+                    return wire::receive_outcome(&mut self.control, &Progress::default())
+                        .and_then(|()| Err(wire::other_release()));
+                }
+            }
+        }
+        Ok((serde_json::from_slice(&line).map_err(|_| wire::other_release())?, descriptor))
+    }
+
     /// Ends the operation's input, and waits for its outcome.
     pub(crate) fn finish(mut self) -> Result<()> {
         self.control.get_ref().write_all(wire::END_OF_INPUT)?;
@@ -130,18 +146,14 @@ impl Connection {
         .about(&self.subject)
     }
 
-    /// Starts an operation on a mount, and returns the first line of its output. It leaves no thread behind.
-    pub(crate) fn begin<O: Operation<Report = ()>, T: DeserializeOwned>(&self, operation: &O) -> Result<(T, OpenCall)> {
+    /// Starts an operation on a mount. It leaves no thread behind.
+    pub(crate) fn begin<O: Operation<Report = ()>>(&self, operation: &O) -> Result<OpenCall> {
         let Route::Mount(directory) = &self.route else { return Err(place::not_mounted().about(&self.subject)) };
         let begin = || {
             let control = pandofs_fuse::connect(directory).map_err(|error| mount_failure(error, directory))?;
-            let ((data, theirs), mut line) = (UnixStream::pair()?, String::new());
+            let (data, theirs) = UnixStream::pair()?;
             wire::send_request(&control, theirs, O::NAME, operation)?;
-            let mut call = OpenCall { control: BufReader::new(control), data };
-            if BufReader::new(&call.data).read_line(&mut line).unwrap_or(0) == 0 {
-                wire::receive_outcome::<()>(&mut call.control, &Progress::default())?;
-            }
-            Ok::<_, Failure>((serde_json::from_str(&line).map_err(|_| wire::other_release())?, call))
+            Ok::<_, Failure>(OpenCall { control: BufReader::new(control), data })
         };
         begin().about(&self.subject)
     }

@@ -59,12 +59,16 @@ impl<'a> Site<'a> {
             let Some(gone) = addresses.iter().find(|address| self.volume.path_of(address.path().node).is_err()) else {
                 return Err(error.into());
             };
-            if self.server.is_some_and(|server| server.is_thrown_away(gone.path().node)) {
-                let advice = "use ordinary programs, or start the job with --keep";
-                return Err(Failure::new("lies in a job's copy that will be thrown away").advice(advice).about(gone));
-            }
-            Err(error).about(gone)
+            self.require_in_sight(gone).and(Err(error).about(gone))
         })
+    }
+
+    pub(crate) fn require_in_sight(&self, address: &Address) -> Result<()> {
+        if self.server.is_some_and(|server| server.is_thrown_away(address.path().node)) {
+            let advice = "use ordinary programs, or start the job with --keep";
+            return Err(Failure::new("lies in a job's copy that will be thrown away").advice(advice).about(address));
+        }
+        Ok(())
     }
 
     /// The same for one address.
@@ -83,7 +87,7 @@ impl<'a> Site<'a> {
     }
 
     /// Does that, and stops those programs until the result is dropped.
-    pub(crate) fn freeze(&self, trees: &[NodeId]) -> Result<Option<Frozen<'a>>> {
+    pub(crate) fn freeze(&self, trees: &[NodeId]) -> Result<Option<Frozen>> {
         Ok(self.server.map(|server| server.freeze(trees)).transpose()?)
     }
 

@@ -1,11 +1,14 @@
 //! The two directions of the data socket.
 
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, OnceLock};
 
 use rustix::net::SendFlags;
+use serde::Serialize;
+
+use super::wire;
 
 /// Whether the writer of a data socket got to the end. Set by whoever reads the control socket.
 pub(super) type Completeness = Arc<OnceLock<bool>>;
@@ -52,6 +55,12 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     pub(super) fn new(socket: Arc<UnixStream>) -> Self {
         Self { socket, has_failed: false }
+    }
+
+    /// Writes a value on a line, and passes a descriptor with it.
+    pub(crate) fn hand_over(&self, value: &impl Serialize, descriptor: Option<OwnedFd>) -> io::Result<()> {
+        let line = serde_json::to_string(value)? + "\n";
+        wire::send_with(&self.socket, line.as_bytes(), descriptor.as_ref().map(AsFd::as_fd))
     }
 }
 

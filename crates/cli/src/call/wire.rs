@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
@@ -35,19 +35,39 @@ impl<T> From<Result<T>> for Reply<T> {
 
 /// Starts a call, and gives the other side its end of the data socket.
 pub(crate) fn send_request(
-    mut control: &UnixStream,
+    control: &UnixStream,
     data: UnixStream,
     name: &str,
     arguments: &impl Serialize,
 ) -> io::Result<()> {
     let mut request = vec![VERSION];
     writeln!(request, "{name}\n{}", serde_json::to_string(arguments)?)?;
-    let descriptors = [data.as_fd()];
+    send_with(control, &request, Some(data.as_fd()))
+}
+
+/// Sends some bytes, and a descriptor with the first of them.
+pub(crate) fn send_with(mut socket: &UnixStream, bytes: &[u8], descriptor: Option<BorrowedFd>) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
-    let sent_bytes = rustix::net::sendmsg(control, &[IoSlice::new(&request)], &mut ancillary, SendFlags::NOSIGNAL)?;
-    control.write_all(&request[sent_bytes..])
+    ancillary.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    let sent_bytes = rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    socket.write_all(&bytes[sent_bytes..])
+}
+
+/// Receives one byte, which is zero at the end, and the descriptor that was sent with it.
+pub(super) fn receive_with(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {
+    let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let received =
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut byte)], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
+    if received.flags.contains(ReturnFlags::CTRUNC) {
+        return Err(rustix::io::Errno::MFILE.into());
+    }
+    let descriptor = ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok((byte[0], descriptor))
 }
 
 pub(crate) struct Request {
@@ -68,19 +88,8 @@ impl Read for Shared {
 }
 
 pub(crate) fn receive_request(control: Arc<UnixStream>) -> io::Result<Request> {
-    let mut version = [0];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    let received =
-        rustix::net::recvmsg(&control, &mut [IoSliceMut::new(&mut version)], &mut ancillary, RecvFlags::CMSG_CLOEXEC)?;
-    if received.flags.contains(ReturnFlags::CTRUNC) {
-        return Err(rustix::io::Errno::MFILE.into());
-    }
-    let data = ancillary.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    let data = data.filter(|_| version == [VERSION]).ok_or(io::ErrorKind::InvalidData)?.into();
+    let (version, data) = receive_with(&control)?;
+    let data = data.filter(|_| version == VERSION).ok_or(io::ErrorKind::InvalidData)?.into();
     let mut control = io::BufReader::new(Shared(control));
     Ok(Request { name: read_line(&mut control)?, arguments: read_line(&mut control)?, data, control })
 }

@@ -79,6 +79,11 @@ impl Operation for CloneTree {
             destination::require_directory
         };
         require(context.site, &self.destination)?;
+        if context.server.is_some_and(|server| !server.may_take(destination.node, source_node, self.read_only)) {
+            let cause =
+                "lies in a job's copy that cannot protect snapshots, devices, or immutable and append-only files";
+            return Err(Failure::new(cause).advice("start the job with --no-reuse").about(&self.destination));
+        }
         let may_be_empty = || {
             context
                 .volume

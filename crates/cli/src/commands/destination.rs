@@ -66,6 +66,7 @@ pub(super) fn fill<T>(
     input: &mut impl Read,
     consume: impl FnOnce(&mut dyn Read) -> Result<T>,
 ) -> Result<T> {
+    site.require_in_sight(tree)?;
     let check = || require_unused(site, replace.then_some(tree).as_slice());
     check()?;
     let mut end = CheckAtEnd { check, refusal: None };

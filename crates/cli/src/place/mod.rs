@@ -147,7 +147,10 @@ impl Place {
 
     fn shares_volume_with(&self, other: &Self) -> bool {
         match (&self.home, &other.home) {
-            (Home::Mount { device: one, .. }, Home::Mount { device: other, .. }) => one == other,
+            // The copy of a job may have a device of its own.
+            (Home::Mount { device: one, .. }, Home::Mount { device: two, .. }) => {
+                one == two || self.mount().zip(other.mount()).is_some_and(|(one, two)| one.is_of_same_server(&two))
+            }
             (Home::Image(one), Home::Image(other)) => image::is_same(one, other),
             _ => false,
         }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use pandofs_volume::NodeId;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use crate::channel::Channel;
 use crate::traffic::Counter;
@@ -23,8 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Freezer {
-    /// Held for the length of a freeze.
-    turn: Mutex<()>,
+    /// It changes only under the lock. One freeze waits for the end of another.
     is_active: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
@@ -38,17 +37,12 @@ struct State {
 }
 
 /// Programs stay stopped until this is dropped.
-pub struct Frozen<'a>(Option<(&'a Freezer, MutexGuard<'a, ()>)>);
+#[derive(Default)]
+pub struct Frozen(Vec<Arc<Freezer>>);
 
-impl Frozen<'_> {
-    pub(super) fn nothing() -> Self {
-        Frozen(None)
-    }
-}
-
-impl Drop for Frozen<'_> {
+impl Drop for Frozen {
     fn drop(&mut self) {
-        if let Some((freezer, _turn)) = &self.0 {
+        for freezer in &self.0 {
             let mut state = freezer.state.lock();
             *state = State { held: HashMap::new(), thaws: state.thaws + 1 };
             freezer.is_active.store(false, SeqCst);
@@ -70,10 +64,15 @@ impl Freezer {
         self.changed.wait_while(&mut state, |state| state.thaws == thaws);
     }
 
-    pub(super) fn freeze(self: &Arc<Self>, files: &[NodeId], channel: &Arc<Channel>) -> io::Result<Frozen<'_>> {
-        let frozen = Frozen(Some((self, self.turn.lock())));
-        self.is_active.store(true, SeqCst);
-        files.iter().try_for_each(|&file| self.freeze_file(file, channel)).map(|()| frozen)
+    pub(super) fn freeze(
+        self: &Arc<Self>,
+        files: &[NodeId],
+        channel: &Arc<Channel>,
+        frozen: &mut Frozen,
+    ) -> io::Result<()> {
+        self.changed.wait_while(&mut self.state.lock(), |_| self.is_active.swap(true, SeqCst));
+        frozen.0.push(self.clone());
+        files.iter().try_for_each(|&file| self.freeze_file(file, channel))
     }
 
     /// The pages of a held read stay locked, and a drop that meets one waits for the thaw. So each drop runs on a thread

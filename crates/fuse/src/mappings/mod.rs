@@ -28,6 +28,8 @@ pub(crate) struct Mappings {
     channel: Arc<Channel>,
     mount_point: Arc<MountPoint>,
     traffic: Arc<Traffic>,
+    /// Whether files are opened unseen, so that any may be mapped. Those that are stored to then count as open.
+    skips_open: bool,
     pub(crate) open_files: OpenFiles,
     freezer: Arc<Freezer>,
     /// The error numbers of refused pages that no command has been told of.
@@ -40,13 +42,26 @@ impl Mappings {
         channel: Arc<Channel>,
         mount_point: Arc<MountPoint>,
         traffic: Arc<Traffic>,
+        skips_open: bool,
     ) -> Self {
         let (open_files, freezer, refusals) = Default::default();
-        Self { volume, channel, mount_point, traffic, open_files, freezer, refusals }
+        Self { volume, channel, mount_point, traffic, skips_open, open_files, freezer, refusals }
+    }
+
+    pub(crate) fn may_be_mapped(&self, file: NodeId) -> bool {
+        self.skips_open || self.open_files.is_mappable(file)
+    }
+
+    /// Whether the kernel may have pages in a tree that the volume has refused.
+    pub(crate) fn has_refused_any(&self, tree: NodeId) -> bool {
+        self.refusals.lock().keys().any(|&node| node == NodeId::ROOT || self.may_lie_in(node, &[tree]))
     }
 
     /// Call it when the kernel has written pages back, with the error number if they were refused.
     pub(crate) fn note_written_back(&self, node: NodeId, refusal: Option<i32>) {
+        if self.skips_open && !self.open_files.is_open(node) {
+            self.open_files.open(node, libc::O_RDWR, false);
+        }
         self.open_files.note_mapped(node);
         if let Some(errno) = refusal {
             let mut refusals = self.refusals.lock();
@@ -71,6 +86,11 @@ impl Mappings {
 
     /// Returns the files in `trees` that programs are known to store to.
     pub(crate) fn write_back(&self, trees: &[NodeId]) -> io::Result<Vec<NodeId>> {
+        if self.skips_open {
+            // This starts the writing, and does not wait for it.
+            rustix::fs::syncfs(self.mount_point.open_directory(&self.volume, NodeId::ROOT)?)?;
+            self.traffic.settle(&self.channel);
+        }
         let mut files = self.open_files.mappable();
         files.retain(|&file| self.may_lie_in(file, trees));
         for &file in &files {
@@ -84,10 +104,10 @@ impl Mappings {
         Ok(files)
     }
 
-    pub(crate) fn freeze(&self, trees: &[NodeId]) -> io::Result<Frozen<'_>> {
+    pub(crate) fn freeze(&self, trees: &[NodeId], frozen: &mut Frozen) -> io::Result<()> {
         let mut files = self.write_back(trees)?;
         if files.is_empty() {
-            return Ok(Frozen::nothing());
+            return Ok(());
         }
         // A program may be on its way through files that it has not stored to before.
         loop {
@@ -96,9 +116,9 @@ impl Mappings {
                 break;
             }
         }
-        let frozen = self.freezer.freeze(&files, &self.channel)?;
+        self.freezer.freeze(&files, &self.channel, frozen)?;
         self.traffic.settle(&self.channel);
-        self.report_refusals(trees).map(|()| frozen)
+        self.report_refusals(trees)
     }
 
     /// Closing a file makes the kernel write its dirty pages back, and unlike dropping them leaves them cached.

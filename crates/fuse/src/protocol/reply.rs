@@ -21,6 +21,8 @@ pub(crate) struct Status {
 pub(crate) struct Reply {
     buffer: Box<[u8]>,
     end: usize,
+    /// Whether the answer has been taken, to be sent by someone else.
+    is_deferred: bool,
 }
 
 impl Reply {
@@ -28,7 +30,7 @@ impl Reply {
     pub(crate) const ENTRY_BYTES: usize = 40 + ATTRIBUTES_BYTES;
 
     pub(crate) fn with_capacity(body_bytes: usize) -> Self {
-        Self { buffer: vec![0; HEADER_BYTES + body_bytes].into(), end: HEADER_BYTES }
+        Self { buffer: vec![0; HEADER_BYTES + body_bytes].into(), end: HEADER_BYTES, is_deferred: false }
     }
 
     pub(crate) fn body_bytes(&self) -> usize {
@@ -45,6 +47,17 @@ impl Reply {
             Ok(()) => self.seal(self.end, 0, unique),
             Err(errno) => self.seal(HEADER_BYTES, -errno.0, unique),
         }
+    }
+
+    /// Takes the whole answer to a request that has succeeded. The caller must send it.
+    pub(crate) fn defer(&mut self, unique: u64) -> Vec<u8> {
+        self.is_deferred = true;
+        self.finish(unique, Ok(())).into()
+    }
+
+    /// Whether the last answer was [deferred](Self::defer). It says so once.
+    pub(crate) fn was_deferred(&mut self) -> bool {
+        std::mem::take(&mut self.is_deferred)
     }
 
     /// Returns the whole message as one that answers no request, and starts afresh.

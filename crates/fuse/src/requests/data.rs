@@ -33,7 +33,7 @@ pub(super) fn write(context: &Context, Request { node, mut fields, .. }: Request
     let data = fields.skip(4)?.bytes(length_bytes as usize)?;
     let is_write_back = flags & WRITE_BACK != 0;
     let write = || {
-        context.limits.charge(node, (offset % BLOCK_BYTES + u64::from(length_bytes)).next_multiple_of(BLOCK_BYTES))?;
+        context.charge(node, (offset % BLOCK_BYTES + u64::from(length_bytes)).next_multiple_of(BLOCK_BYTES))?;
         change(context, node, (flags & DROP_PRIVILEGES != 0).then_some(|| true), |privileges| {
             if open_flags & libc::O_APPEND != 0 && !is_write_back && context.cache.resizes.may_be_outdated(node) {
                 return context.volume.append(node, data, privileges).map(drop);
@@ -73,7 +73,7 @@ pub(super) fn allocate(context: &Context, request: Request) -> Outcome {
         _ => return Err(Errno(libc::EOPNOTSUPP)),
     };
     if how != Allocate::Punch {
-        context.limits.charge(node, length_bytes)?;
+        context.charge(node, length_bytes)?;
     }
     change(context, node, Some(|| !caller::is_root(&request)), |privileges| {
         context.volume.allocate(node, offset, length_bytes, how, privileges)
@@ -84,9 +84,7 @@ pub(super) fn copy_range(context: &Context, request: Request, reply: &mut Reply)
     let Request { node, mut fields, .. } = request;
     let (offset, target) = (fields.skip(8)?.u64()?, fields.node()?);
     let (target_offset, length_bytes) = (fields.skip(8)?.u64()?, fields.u64()?.min(COPY_BYTES_MAX));
-    context
-        .limits
-        .charge(target, length_bytes.min(context.volume.attributes(node)?.size_bytes.saturating_sub(offset)))?;
+    context.charge(target, length_bytes.min(context.volume.attributes(node)?.size_bytes.saturating_sub(offset)))?;
     let copied_bytes = change(context, target, Some(|| !caller::is_root(&request)), |privileges| {
         context.volume.copy_range(node, offset, target, target_offset, length_bytes, privileges)
     })?;
@@ -132,7 +130,7 @@ fn next_hole(context: &Context, node: NodeId, mut offset: u64) -> Outcome<u64> {
     while offset < size_bytes {
         let hole = context.volume.seek_hole(node, offset)?;
         if hole >= size_bytes
-            || !context.mappings.open_files.is_mappable(node)
+            || !context.mappings.may_be_mapped(node)
             || end_of_hole(context, node, hole)? != Some(hole)
         {
             return Ok(hole);
@@ -150,7 +148,7 @@ fn end_of_hole(context: &Context, node: NodeId, offset: u64) -> Outcome<Option<u
         outcome => Ok(Some(outcome?)),
     };
     let data = next_data()?;
-    if data == Some(offset) || !context.mappings.open_files.is_mappable(node) {
+    if data == Some(offset) || !context.mappings.may_be_mapped(node) {
         return Ok(data);
     }
     if context.traffic.waiting.count() >= WAITING_THREADS_MAX {

@@ -48,7 +48,8 @@ pub(super) fn answer(context: &Context, request: Request, reply: &mut Reply) -> 
 }
 
 fn set_flags(context: &Context, node: NodeId, word: u32, [immutable, append_only]: [u32; 2]) -> Outcome {
-    if word & !(immutable | append_only) != 0 {
+    // Only `open` can keep a protected file from being mapped and stored to.
+    if word & !(immutable | append_only) != 0 || (word != 0 && context.skips_open()) {
         return Err(Errno(libc::EOPNOTSUPP));
     }
     // Afterwards the volume would refuse what programs have already stored.

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use pandofs_volume::{Kind, Take};
 
 use super::context::Context;
+use crate::interest::Offer;
 use crate::protocol::{Opcode, Outcome, Reply, Request, Status, TRANSFER_BYTES_MAX};
 
 /// The fields of `fuse_dirent` before the name.
@@ -22,19 +23,30 @@ pub(super) fn list(
         if context.listings.is_open_once(node) {
             volume.end_listings(node)?;
         }
+        // The kernel may have cached the start of a listing from before a change. Otherwise `opendir` drops that.
+        if context.skips_open() && !context.listings.is_as_before(&volume.attributes(node)?, volume.parent(node)?) {
+            context.channel.drop_pages(node, 0..u64::MAX)?;
+        }
         page.add(b".", 1, (context.numbers.of(node), Kind::Directory), None);
     }
     if offset < 2 {
         page.add(b"..", 2, (context.numbers.of(volume.parent(node)?), Kind::Directory), None);
     }
-    let (mut offer, mut withheld) = (context.interest.offer(pid, node, offset < 2), 0);
+    // The cache of a private connection serves later jobs too, whatever this program wants.
+    let (is_primer, mut withheld) = (context.primer.is_thread(pid), 0);
+    let mut offer =
+        if is_primer || context.skips_open() { Offer::All } else { context.interest.offer(pid, node, offset < 2) };
     let outcome = volume.list(node, offset, |listed| {
         let (status, kind) = (context.numbers.status(listed.attributes), listed.attributes.kind);
         let is_withheld = listed.is_new && offer.withholds(kind);
         withheld += usize::from(is_withheld);
-        let attributes = Some(&status).filter(|_| !is_withheld);
+        // The kernel would wait for a lookup of the same name, whose answer may be waiting for the primer.
+        let attributes = Some(&status).filter(|_| !is_withheld && (listed.is_new || !is_primer));
         let take = page.add(listed.name.as_bytes(), listed.offset, (status.number, kind), attributes);
-        if take != Take::Stop && context.kernel.zeroes_stored_pages {
+        if take == Take::Node {
+            context.lend(listed.attributes.node());
+        }
+        if take != Take::Stop && context.kernel.zeroes_stored_pages && !context.skips_open() {
             context.preload.note_listed(node, Some(&listed).filter(|_| take == Take::Node));
         }
         take

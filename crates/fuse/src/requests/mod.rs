@@ -11,6 +11,7 @@ mod ioctl;
 mod listing;
 mod names;
 mod opening;
+mod private;
 mod xattrs;
 
 use pandofs_volume::{BLOCK_BYTES, ENTRY_BYTES, NAME_BYTES_MAX};
@@ -25,6 +26,9 @@ pub(crate) fn always_waits(opcode: Opcode) -> bool {
 
 pub(crate) fn answer(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
     let (volume, node) = (&context.volume, request.node);
+    if let Some(outcome) = context.private.as_ref().and_then(|only| private::answer(context, only, request, reply)) {
+        return outcome;
+    }
     if request.opcode.adds_an_entry() {
         context.limits.charge(node, ENTRY_BYTES)?;
     }
@@ -70,13 +74,13 @@ pub(crate) fn answer(context: &Context, mut request: Request, reply: &mut Reply)
 
 fn forget(context: &Context, Request { opcode, node, mut fields, .. }: Request) -> Outcome {
     if opcode == Opcode::Forget {
-        context.volume.forget(node, fields.u64()?);
+        context.forget(node, fields.u64()?);
         return Ok(());
     }
     let count = fields.u32()?;
     fields.skip(4)?;
     for _ in 0..count {
-        context.volume.forget(fields.node()?, fields.u64()?);
+        context.forget(fields.node()?, fields.u64()?);
     }
     Ok(())
 }

@@ -1,31 +1,36 @@
 //! Requests that find, make and move names.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Error, Kind, New, NodePath, Rename, Volume};
+use pandofs_volume::{Attributes, Error, Kind, New, NodeId, NodePath, Rename, Volume};
 
 use super::context::Context;
 use crate::protocol::{Errno, Opcode, Outcome, Reply, Request};
 
 pub(super) fn lookup(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
-    let (volume, name) = (&context.volume, request.fields.name()?);
-    let behind_door =
-        || volume.resolve_at(&NodePath::new(context.jobs.behind_door(request.node, name).ok_or(Error::NotFound)?, ""));
-    match volume
-        .lookup(request.node, name)
-        .or_else(|error| if matches!(error, Error::NotFound) { behind_door() } else { Err(error) })
-    {
-        Ok(attributes) => {
-            context.interest.note_lookup(request.node, attributes.kind);
-            reply.entry(&context.numbers.status(attributes))
-        }
-        Err(Error::NotFound) => reply.absent_entry(),
-        Err(error) => return Err(error.into()),
+    let (directory, name) = (request.node, request.fields.name()?);
+    let found = match context.volume.lookup(directory, name) {
+        Err(Error::NotFound) => behind_door(context, directory, name),
+        found => found,
     };
+    match found {
+        Ok(attributes) => {
+            context.interest.note_lookup(directory, attributes.kind);
+            context.primer.note_lookup(&request, context.hand_over(attributes, reply));
+        }
+        Err(Error::NotFound) => _ = reply.absent_entry(),
+        Err(error) => return Err(error.into()),
+    }
     Ok(())
 }
 
-pub(super) fn make_node(Context { volume, numbers, .. }: &Context, request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn behind_door(context: &Context, directory: NodeId, name: &OsStr) -> pandofs_volume::Result<Attributes> {
+    let tree = context.mount_point.doors.behind(directory, name).ok_or(Error::NotFound)?;
+    context.volume.resolve_at(&NodePath::new(tree, ""))
+}
+
+pub(super) fn make_node(context: &Context, request: Request, reply: &mut Reply) -> Outcome {
     let mut fields = request.fields;
     let (mode, device, umask) = (fields.u32()?, fields.u32()?, fields.u32()?);
     let name = fields.skip(4)?.name()?;
@@ -37,30 +42,20 @@ pub(super) fn make_node(Context { volume, numbers, .. }: &Context, request: Requ
         Some(Kind::BlockDevice) => New::BlockDevice(device.into()),
         _ => return Err(Errno(libc::EINVAL)),
     };
-    reply.entry(&numbers.status(volume.make(request.node, name, new, permissions(mode), request.caller(umask))?));
+    context.hand_over(context.volume.make(request.node, name, new, permissions(mode), request.caller(umask))?, reply);
     Ok(())
 }
 
-pub(super) fn make_directory(
-    Context { volume, numbers, .. }: &Context,
-    request: Request,
-    reply: &mut Reply,
-) -> Outcome {
+pub(super) fn make_directory(context: &Context, request: Request, reply: &mut Reply) -> Outcome {
     let mut fields = request.fields;
-    let (mode, umask, name) = (fields.u32()?, fields.u32()?, fields.name()?);
-    reply.entry(&numbers.status(volume.make(
-        request.node,
-        name,
-        New::Directory,
-        permissions(mode),
-        request.caller(umask),
-    )?));
+    let (mode, caller, name) = (permissions(fields.u32()?), request.caller(fields.u32()?), fields.name()?);
+    context.hand_over(context.volume.make(request.node, name, New::Directory, mode, caller)?, reply);
     Ok(())
 }
 
-pub(super) fn symlink(Context { volume, numbers, .. }: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn symlink(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
     let (name, target) = (request.fields.name()?, request.fields.name()?);
-    reply.entry(&numbers.status(volume.make(request.node, name, New::Symlink(target), 0o777, request.caller(0))?));
+    context.hand_over(context.volume.make(request.node, name, New::Symlink(target), 0o777, request.caller(0))?, reply);
     Ok(())
 }
 
@@ -69,9 +64,9 @@ pub(super) fn read_link(volume: &Volume, request: Request, reply: &mut Reply) ->
     Ok(())
 }
 
-pub(super) fn link(Context { volume, numbers, .. }: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
+pub(super) fn link(context: &Context, mut request: Request, reply: &mut Reply) -> Outcome {
     let (existing, name) = (request.fields.node()?, request.fields.name()?);
-    reply.entry(&numbers.status(volume.link(existing, request.node, name)?));
+    context.hand_over(context.volume.link(existing, request.node, name)?, reply);
     Ok(())
 }
 
@@ -111,6 +106,19 @@ pub(super) fn rename(context: &Context, request: Request) -> Outcome {
     context.cache.renames.note(from, to);
     if is_exchange {
         context.cache.renames.note(to, from);
+    }
+    if context.skips_open() && node != new_parent {
+        [to].into_iter().chain(is_exchange.then_some(from)).try_for_each(|moved| drop_listing(context, moved))?;
+    }
+    Ok(())
+}
+
+/// A cached listing holds `..`, and without `opendir` nothing else would drop it.
+fn drop_listing(context: &Context, (parent, name): (NodeId, &OsStr)) -> Outcome {
+    let Ok(moved) = context.volume.lookup(parent, name) else { return Ok(()) };
+    context.volume.forget(moved.node(), 1);
+    if moved.kind == Kind::Directory {
+        context.channel.drop_pages(moved.node(), 0..u64::MAX)?;
     }
     Ok(())
 }

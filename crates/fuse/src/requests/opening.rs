@@ -41,7 +41,13 @@ pub(super) fn create(context: &Context, request: Request, reply: &mut Reply) -> 
         Opcode::CreateUnnamed => context.volume.make_unnamed(request.node, mode, caller),
         _ => context.volume.make(request.node, fields.skip(4)?.name()?, New::File, mode, caller),
     }?;
-    give_handle(context, [file.node(), request.node], flags, reply.entry(&context.numbers.status(file)));
+    context.hand_over(file, reply);
+    if context.skips_open() {
+        // Other handles come and go unseen, so this one cannot bypass the page cache.
+        reply.u64(0).u32(KEEP_CACHE).u32(0);
+    } else {
+        give_handle(context, [file.node(), request.node], flags, reply);
+    }
     Ok(())
 }
 
@@ -64,7 +70,8 @@ pub(super) fn release(context: &Context, mut request: Request) -> Outcome {
 }
 
 pub(super) fn open_directory(context: &Context, Request { node, .. }: Request, reply: &mut Reply) -> Outcome {
-    let unchanged = context.listings.reopen(&context.volume.attributes(node)?, context.volume.parent(node)?);
+    context.listings.open(node);
+    let unchanged = context.listings.is_as_before(&context.volume.attributes(node)?, context.volume.parent(node)?);
     reply.u64(0).u32(if unchanged { CACHE_LISTING | KEEP_CACHE } else { CACHE_LISTING }).u32(0);
     Ok(())
 }

@@ -10,7 +10,7 @@ mod paths;
 mod stage;
 mod trees;
 
-pub use branches::{BranchInfo, MergeOptions, Merged, Occupants};
+pub use branches::{BranchInfo, MergeOptions, Merged, Occupants, Renewed};
 pub use held::Held;
 pub use stage::{Metadata, Publish, Stage};
 pub use trees::CloneOptions;

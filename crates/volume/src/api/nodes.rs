@@ -2,13 +2,13 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::held::Held;
 use crate::files::{self, Start};
 use crate::nodes::Home;
 use crate::schema::Place;
-use crate::{Attributes, Error, Listed, NodeId, Result, Stale, Take, Volume};
+use crate::{Attributes, Error, Listed, NodeId, Result, Stale, Take, Tree, Volume};
 
 impl Volume {
     /// Finds a name in a directory, and counts one use of its node.
@@ -62,6 +62,27 @@ impl Volume {
         let nodes = self.files().nodes.lock();
         nodes.file(node)?;
         nodes.visible_place(node).and_then(|place| place.visible_path()).ok_or(Error::NotFound)
+    }
+
+    /// What lies at some nodes now, in sight or not, in one view.
+    #[doc(hidden)]
+    pub fn trees_at<const N: usize>(&self, ids: [NodeId; N]) -> Result<[Tree; N]> {
+        let nodes = self.files().nodes.lock();
+        let view = self.view();
+        let tree = |id| {
+            let (file, place) = (nodes.file(id)?, nodes.locate(id)?.place);
+            Ok(Tree::new(view.clone(), place, file.inode.clone(), file.body()))
+        };
+        let trees = ids.into_iter().map(tree).collect::<Result<Vec<_>>>()?;
+        Ok(trees.try_into().expect("there is a tree for each node"))
+    }
+
+    /// The directory above a node that lies in no other, and a path from there. That is the root, unless the node is
+    /// out of sight.
+    #[doc(hidden)]
+    pub fn path_from_top(&self, node: NodeId) -> (NodeId, PathBuf) {
+        let (top, names) = self.files().nodes.lock().names_up_to_top(node);
+        (top, names.iter().rev().map(|name| Path::new(OsStr::from_bytes(name))).collect())
     }
 
     /// Whether a node is a directory in which some entry has a node.

@@ -111,6 +111,16 @@ impl NodeTable {
         own.into_iter().chain(aliases).find(Place::is_visible)
     }
 
+    /// The names on the way up from a node, and where that ends. A hard-linked file goes by the first of its names.
+    pub(crate) fn names_up_to_top(&self, id: NodeId) -> (NodeId, Vec<Name>) {
+        let slot_of = |id| match &self.file(id).ok()?.home {
+            Home::Named(slot) => Some(slot),
+            _ => self.aliases(id).next(),
+        };
+        let slots = Vec::from_iter(std::iter::successors(slot_of(id), |slot| slot_of(slot.parent)));
+        (slots.last().map_or(id, |slot| slot.parent), slots.iter().map(|slot| slot.name.clone()).collect())
+    }
+
     pub(crate) fn linked(&self, body: Body) -> Option<NodeId> {
         self.linked.get(&body).copied()
     }

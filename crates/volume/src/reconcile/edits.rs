@@ -17,12 +17,22 @@ pub(crate) enum Edit {
     },
 }
 
+/// How like the model the result must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Likeness {
+    /// In all that a user would call a change.
+    Visible,
+    /// In change times and in the lineage of files too, as git's index would notice.
+    Exact,
+    /// As a new clone would be, so in the lineage of directories as well. A file whose attributes differ is not read.
+    AsNew,
+}
+
 /// All paths are relative to the two roots.
 pub(crate) struct Edits<'a> {
     target: &'a Tree,
     model: &'a Tree,
-    /// Whether the result must be the model in its change times and lineage too, as git's index would notice.
-    pub(crate) is_exact: bool,
+    likeness: Likeness,
     /// Paths that are left as they are.
     is_excluded: Box<dyn Fn(&Path) -> bool + 'a>,
     is_only_read: &'a dyn Fn(NodeId) -> bool,
@@ -39,12 +49,21 @@ pub(crate) struct Edits<'a> {
 impl<'a> Edits<'a> {
     pub(super) fn new(
         [target, model]: [&'a Tree; 2],
-        is_exact: bool,
+        likeness: Likeness,
         is_excluded: impl Fn(&Path) -> bool + 'a,
         is_only_read: &'a dyn Fn(NodeId) -> bool,
     ) -> Self {
         let (edits, pruned, links, files) = Default::default();
-        Edits { target, model, is_exact, is_excluded: Box::new(is_excluded), is_only_read, edits, pruned, links, files }
+        Edits { target, model, likeness, is_excluded: Box::new(is_excluded), is_only_read, edits, pruned, links, files }
+    }
+
+    pub(crate) fn is_exact(&self) -> bool {
+        self.likeness != Likeness::Visible
+    }
+
+    /// How many entries have been taken on so far.
+    pub(super) fn len(&self) -> usize {
+        self.edits.len() + self.files.len()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -181,7 +200,8 @@ impl<'a> Edits<'a> {
         let fixed = |entry: &Entry| {
             // Whoever has the file open must not gain, by a reset, what its new owner and mode would deny.
             let stat = entry.attributes;
-            let lineage = self.is_exact.then(|| (entry.lineage(), stat.uid, stat.gid, stat.mode, entry.xattrs.clone()));
+            let lineage =
+                self.is_exact().then(|| (entry.lineage(), stat.uid, stat.gid, stat.mode, entry.xattrs.clone()));
             (entry.attributes.kind, entry.attributes.device, entry.target.clone(), entry.attributes.read_only, lineage)
         };
         if fixed(&old) != fixed(&entry) {
@@ -191,12 +211,16 @@ impl<'a> Edits<'a> {
         if linked.iter().any(|name| wanted.binary_search(name).is_err() || self.covering(name).is_some()) {
             return Ok(None);
         }
-        let change = target.diff(&model)?.next().transpose()?;
-        let Some(change) = change.filter(|change| self.is_exact || change.is_visible()) else {
+        let (diff, has_outside_names) = (target.diff(&model)?, linked.len() < old.attributes.links as usize);
+        if self.likeness == Likeness::AsNew {
+            let (has_other_data, differs) = (entry.attributes.kind == Kind::File, diff.brief().next().transpose()?);
+            return Ok((!has_outside_names).then(|| (linked, differs.map(|_| Edit::Rewrite { entry, has_other_data }))));
+        }
+        let Some(change) = { diff }.next().transpose()?.filter(|change| self.is_exact() || change.is_visible()) else {
             return Ok(Some((linked, None)));
         };
-        if linked.len() < old.attributes.links as usize {
-            // It has names outside the tree. Linking it from there has moved its change time, which is no reason to copy.
+        if has_outside_names {
+            // Linking it from there has moved its change time, which is no reason to copy.
             return Ok((!change.is_visible()).then_some((linked, None)));
         }
         let sizes = [&old, &entry].map(|entry| (entry.attributes.size_bytes, entry.attributes.allocated_bytes));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Edits, enclosing_snapshot, is_two_directories, linked_below, names, subtree};
+use super::{Edits, Likeness, enclosing_snapshot, is_two_directories, linked_below, names, subtree};
 use crate::{Entry, Error, Flags, NodeId, Result, Tree};
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,8 @@ pub(crate) fn merge<'a>(
     rules: Rules<'a>,
     is_only_read: &'a dyn Fn(NodeId) -> bool,
 ) -> Result<std::result::Result<Edits<'a>, Vec<PathBuf>>> {
-    let edits = Edits::new([target, branch], false, move |path| is_excluded(rules.is_excluded, path), is_only_read);
+    let edits =
+        Edits::new([target, branch], Likeness::Visible, move |path| is_excluded(rules.is_excluded, path), is_only_read);
     let mut merge = Merge { start, branch, target, rules, edits, conflicts: BTreeSet::new() };
     let mut changes = start.diff(branch)?.with_relinked();
     while let Some(change) = changes.next().transpose()? {

@@ -7,9 +7,9 @@ mod edits;
 mod merge;
 mod reset;
 
-pub(crate) use edits::{Edit, Edits};
+pub(crate) use edits::{Edit, Edits, Likeness};
 pub(crate) use merge::{Rules, has_changed, merge};
-pub(crate) use reset::{reset, reset_only};
+pub(crate) use reset::{renew, reset, reset_only};
 
 use std::path::{Path, PathBuf};
 

@@ -83,6 +83,7 @@ pub(crate) fn hide(plan: &mut Plan, id: NodeId) -> Result<()> {
     if inode.is_tracked() {
         plan.edits.removed_tree = Some((id, unless_damaged(scopes_below(&plan.view(), &place, &inode))?));
     }
+    plan.effects.stale.has_cached_tree |= !plan.files().nodes.lock().directory(id)?.children().is_empty();
     plan.file(id)?.inode.links = 0;
     let (payload, hidden) = (pick_up(plan, id)?, plan.serial());
     put_down(plan, id, payload, Home::Hidden(hidden))

@@ -29,25 +29,27 @@ pub struct Change {
 }
 
 impl Change {
-    /// `None` if the two are the same, and not `is_relinked`.
+    /// `None` if the two are the same, and not `is_relinked`. With `is_brief`, files that differ otherwise get no `data`.
     pub(super) fn between(
         view: &View,
-        before: Option<Entry>,
-        after: Option<Entry>,
+        [before, after]: [Option<Entry>; 2],
         is_relinked: bool,
+        is_brief: bool,
     ) -> Result<Option<Change>> {
         let (mut data, mut has_other_bytes) = (Vec::new(), false);
         if let (Some(before), Some(after)) = (&before, &after) {
-            if (before.attributes.kind, after.attributes.kind) == (Kind::File, Kind::File) {
-                (data, has_other_bytes) = changed_bytes(view, before, after)?;
-            }
             // A clone has no names outside itself, and that must not make all its linked files differ.
             let attributes = |entry: &Entry| {
                 let links = if entry.is_directory() { entry.attributes.links } else { 0 };
                 Attributes { inode: entry.lineage().into(), read_only: false, links, ..entry.attributes }
             };
             let same_rest = (&before.target, &before.xattrs) == (&after.target, &after.xattrs);
-            if !is_relinked && data.is_empty() && attributes(before) == attributes(after) && same_rest {
+            let same_record = attributes(before) == attributes(after) && same_rest;
+            if (before.attributes.kind, after.attributes.kind) == (Kind::File, Kind::File) && (same_record || !is_brief)
+            {
+                (data, has_other_bytes) = changed_bytes(view, before, after)?;
+            }
+            if !is_relinked && data.is_empty() && same_record {
                 return Ok(None);
             }
         }

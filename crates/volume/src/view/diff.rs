@@ -31,6 +31,7 @@ pub struct Diff {
     /// The entries of the change last returned, unless their children are to be skipped.
     last: Option<(Option<Entry>, Option<Entry>)>,
     shows_relinked: bool,
+    is_brief: bool,
 }
 
 struct Level {
@@ -70,6 +71,7 @@ impl Diff {
             lone: None,
             last: None,
             shows_relinked: false,
+            is_brief: false,
         }
     }
 
@@ -77,6 +79,11 @@ impl Diff {
     #[doc(hidden)]
     pub fn with_relinked(self) -> Diff {
         Diff { shows_relinked: true, ..self }
+    }
+
+    /// Makes it compare the data of two files only if nothing else tells them apart.
+    pub(crate) fn brief(self) -> Diff {
+        Diff { is_brief: true, ..self }
     }
 
     /// Does not descend into the directory of the change that was returned last.
@@ -92,8 +99,8 @@ impl Diff {
             if let Some((walk, is_added)) = &mut self.lone {
                 match walk.next().transpose()? {
                     None => self.lone = None,
-                    entry if *is_added => return Change::between(&self.view, None, entry, false),
-                    entry => return Change::between(&self.view, entry, None, false),
+                    entry if *is_added => return Change::between(&self.view, [None, entry], false, false),
+                    entry => return Change::between(&self.view, [entry, None], false, false),
                 }
             }
             let (before, after) = match self.roots.take() {
@@ -106,7 +113,7 @@ impl Diff {
             let both = self.levels.last().filter(|_| self.shows_relinked).zip(before.as_ref().zip(after.as_ref()));
             let is_relinked = both.is_some_and(|(level, (before, after))| level.is_relinked(before, after));
             self.last = Some((before.clone(), after.clone()));
-            if let Some(change) = Change::between(&self.view, before, after, is_relinked)? {
+            if let Some(change) = Change::between(&self.view, [before, after], is_relinked, self.is_brief)? {
                 return Ok(Some(change));
             }
         }

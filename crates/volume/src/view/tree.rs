@@ -37,6 +37,10 @@ impl Tree {
         Tree { view, root: Entry::new(PathBuf::new(), place.clone(), root, body, false), place }
     }
 
+    pub(crate) fn view(&self) -> &View {
+        &self.view
+    }
+
     pub(crate) fn place(&self) -> &Place {
         &self.place
     }

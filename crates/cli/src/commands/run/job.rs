@@ -1,30 +1,34 @@
 //! The server's half of a job.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 
-use pandofs_volume::{BranchTerms, Held};
+use pandofs_fuse::{JobCopy, Wishes};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Claim, Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::place::Address;
 
-/// Writes a [`Started`] on a line, and keeps the job until its input ends.
+/// Hands over a [`Started`] for each base, and keeps the job until its input ends. An input that ends properly says that
+/// nothing of the job is left.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeepJob {
-    pub(super) bases: Vec<Address>,
+    /// Each with the options of the mount that it is seen in.
+    pub(super) bases: Vec<(Address, String)>,
     /// One for each base, or none for copies that go with the job.
     pub(super) branches: Vec<Address>,
     pub(super) limit_bytes: Option<u64>,
+    pub(super) may_reuse: bool,
 }
 
+/// A copy that has a mount of its own comes with that.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Started {
-    /// The name in each base under which its copy can be opened, unless that is a branch.
-    pub(super) door: String,
-    /// The node of each base and of its copy.
-    pub(super) nodes: Vec<[u64; 2]>,
+    /// The name under which the copy can be opened, in its own mount or else in its base. A branch needs none.
+    pub(super) door: Option<String>,
+    pub(super) base: u64,
+    pub(super) copy: u64,
 }
 
 impl Operation for KeepJob {
@@ -32,35 +36,36 @@ impl Operation for KeepJob {
     type Report = ();
 
     fn claims(&self) -> Option<Vec<Claim<'_>>> {
-        Some(self.bases.iter().chain(&self.branches).map(Claim::Copy).collect())
+        Some(self.bases.iter().map(|(base, _)| base).chain(&self.branches).map(Claim::Copy).collect())
     }
 
     fn run(self, context: &mut Context) -> Result<()> {
-        let site = context.site;
+        let (site, Self { limit_bytes, may_reuse, .. }) = (context.site, &self);
         let (server, session) = site.server.zip(site.session).ok_or_else(|| Failure::new("a job needs a mount"))?;
-        let hold =
-            |addresses: &[Address]| addresses.iter().map(|address| site.hold(address)).collect::<Result<Vec<_>>>();
-        let (bases, is_hidden) = (hold(&self.bases)?, self.branches.is_empty());
-        let copies = if is_hidden {
-            let terms =
-                self.limit_bytes.map(|bytes| BranchTerms { limit_bytes: Some(bytes), ..BranchTerms::default() });
-            terms.iter().for_each(|_| server.enforce_limits());
-            let nodes = Vec::from_iter(bases.iter().map(|base| base.id));
-            let _frozen = site.freeze(&nodes)?;
-            let copies = site.volume.clone_out_of_sight(&nodes, terms.as_ref())?;
-            copies.into_iter().map(|node| Held::adopt(site.volume, node)).collect()
-        } else {
-            hold(&self.branches)?
-        };
-        let trees = Vec::from_iter(bases.iter().zip(&copies).map(|(base, copy)| (base.id, copy.id)));
-        let running = server.begin_job(&trees, is_hidden, session.process, context.output.socket.clone())?;
+        let held_bases = self.bases.iter().map(|(base, _)| site.hold(base)).collect::<Result<Vec<_>>>()?;
+        let held_branches = self.branches.iter().map(|branch| site.hold(branch)).collect::<Result<Vec<_>>>()?;
+        let [bases, branches] = [&held_bases, &held_branches].map(|held| Vec::from_iter(held.iter().map(|it| it.id)));
+        let wishes = Vec::from_iter(self.bases.iter().map(|(_, options)| Wishes {
+            user: session.uid,
+            limit_bytes: *limit_bytes,
+            may_reuse: *may_reuse,
+            mount_options: options.clone(),
+        }));
+        let copies = if branches.is_empty() { server.copy_for_job::<Failure>(&bases, &wishes)? } else { Vec::new() };
+        let roots = copies.iter().map(JobCopy::node).chain(branches.iter().copied());
+        let trees = Vec::from_iter(bases.iter().copied().zip(roots));
+        let _running = server.begin_job(trees.clone(), session.process, context.output.socket.clone());
 
-        let nodes = trees.iter().map(|(base, copy)| [base.0, copy.0]).collect();
-        writeln!(context.output, "{}", serde_json::to_string(&Started { door: running.job.door.clone(), nodes })?)?;
-        // It ends in the same way whether the keeper has finished or died.
-        let _ = io::copy(&mut context.input, &mut io::sink());
-        if !is_hidden {
-            site.write_back(&Vec::from_iter(copies.iter().map(|copy| copy.id)))?;
+        for (index, (base, root)) in trees.into_iter().enumerate() {
+            let copy = copies.get(index);
+            let started = Started { door: copy.map(|copy| copy.door().into()), base: base.0, copy: root.0 };
+            context.output.hand_over(&started, copy.map(JobCopy::own_mount).transpose()?.flatten())?;
+        }
+        if io::copy(&mut context.input, &mut io::sink()).is_ok() {
+            copies.into_iter().for_each(JobCopy::leave_as_spare);
+        }
+        if !branches.is_empty() {
+            site.write_back(&branches)?;
             site.volume.sync()?;
         }
         Ok(())

@@ -9,38 +9,44 @@ use std::process::{Command, ExitStatus};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal};
 
-use super::job::{KeepJob, Started};
+use super::OWN_FAILURE;
+use super::namespace::Namespace;
 use super::plan::Plan;
 use super::processes::{self, Signals};
-use super::{OWN_FAILURE, namespace};
 use crate::call::OpenCall;
-use crate::failure::{Failure, Result};
+use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 
 /// Runs the job. `lifeline` closes if the process that stands in for it dies.
 pub(super) fn keep(plan: &Plan, command: &[OsString], signals: &Signals, lifeline: &PipeReader) -> Result<ExitStatus> {
-    let [bases, branches] = [&plan.bases, &plan.branches].map(|all| all.iter().map(|it| it.place.address()).collect());
-    let job = KeepJob { bases, branches, limit_bytes: plan.limit_bytes };
-    let outcome = plan.connection.begin(&job).and_then(|(started, call): (Started, _)| {
-        let status = run_command(plan, &started, command, signals, &call, lifeline);
-        processes::kill_descendants();
-        // Nobody need wait while the server frees a copy that is thrown away.
-        let finished = if plan.branches.is_empty() { Ok(()) } else { call.finish() };
-        status.and_then(|status| finished.map(|()| status))
+    let run = |call: &OpenCall, prepare: &mut dyn FnMut() -> Result<()>| {
+        let status = processes::fork(|| become_command(prepare, command, signals).report())
+            .map_err(Failure::from)
+            .and_then(|child| watch(child, signals, call, lifeline));
+        (status, processes::kill_descendants())
+    };
+    let outcome = plan.connection.begin(&plan.job()).and_then(|mut call| {
+        let copies = plan.bases.iter().map(|base| call.take().about(&base.place)).collect::<Result<Vec<_>>>()?;
+        let mut namespace = Namespace::new(plan, copies);
+        if !plan.branches.is_empty() {
+            // This process stays outside, where it can merge them.
+            let (status, _) = run(&call, &mut || namespace.enter());
+            let finished = call.finish();
+            return status.and_then(|status| finished.map(|()| status));
+        }
+        namespace.enter()?;
+        let (status, have_all_gone) = run(&call, &mut || Ok(()));
+        if have_all_gone && namespace.unmount().is_ok() {
+            // If the server does not hear this, the next job merely starts cold.
+            let _ = call.finish();
+        }
+        status
     });
     let concluded = plan.conclude(outcome.as_ref().is_ok_and(ExitStatus::success));
     outcome.and_then(|status| concluded.map(|()| status))
 }
 
-fn run_command(
-    plan: &Plan,
-    started: &Started,
-    command: &[OsString],
-    signals: &Signals,
-    call: &OpenCall,
-    lifeline: &PipeReader,
-) -> Result<ExitStatus> {
-    let child = processes::fork(|| become_command(plan, started, command, signals).report())?;
+fn watch(child: Pid, signals: &Signals, call: &OpenCall, lifeline: &PipeReader) -> Result<ExitStatus> {
     // What kills the command's process group must leave this process to clean up.
     rustix::process::setpgid(None, None)?;
     let stand_in = rustix::process::getppid();
@@ -63,9 +69,9 @@ fn run_command(
 }
 
 /// Returns only if it fails.
-fn become_command(plan: &Plan, started: &Started, command: &[OsString], signals: &Signals) -> Failure {
-    let prepare = || {
-        namespace::enter(plan, started)?;
+fn become_command(enter: &mut dyn FnMut() -> Result<()>, command: &[OsString], signals: &Signals) -> Failure {
+    let mut prepare = || {
+        enter()?;
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         Ok::<_, Failure>(signals.release()?)
     };

@@ -2,7 +2,7 @@
 //!
 //! Three processes take part. This one stands in for the command: it passes signals on, and ends as the command did.
 //! Its child, the keeper, holds the job open in the server, and kills what is left of it however it ends. The keeper's
-//! child enters the job's namespace and becomes the command.
+//! child becomes the command, in the job's namespace.
 
 pub(super) mod job;
 mod keeper;
@@ -47,6 +47,9 @@ pub(crate) struct Arguments {
     /// The most that the command may add to each copy
     #[arg(long, value_name = "SIZE")]
     limit: Option<Size>,
+    /// Give the job a new clone, which starts cold but can hold snapshots and protected files
+    #[arg(long)]
+    no_reuse: bool,
     /// Show this branch at its source's path, in place of a new copy
     #[arg(long = "in", value_name = "BRANCH", conflicts_with_all = ["keep", "limit", "bases"])]
     branch: Option<PathBuf>,

@@ -1,12 +1,12 @@
 //! A mount namespace in which each copy lies over its base.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::{env, fs, io};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mount::MountPropagationFlags;
+use rustix::mount::{MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
 use rustix::thread::UnshareFlags;
 
 use super::job::Started;
@@ -17,29 +17,63 @@ use crate::output::shown;
 const FORBIDDEN: &str = "run it as root, or allow user namespaces: see the sysctls user.max_user_namespaces, \
     kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns, or the container's seccomp profile";
 
-/// The process must have one thread.
-pub(super) fn enter(plan: &Plan, started: &Started) -> Result<()> {
-    let working_directory = env::current_dir().about("the working directory")?;
-    unshare().map_err(|error| {
-        Failure::new(format!("cannot give the job a mount namespace: {}", Failure::from(error).cause()))
-            .advice(FORBIDDEN)
-    })?;
-    // A branch may lie in a base, so all are opened before any is covered.
-    let mut mounts = Vec::new();
-    for (index, (base, [base_node, copy_node])) in plan.bases.iter().zip(&started.nodes).enumerate() {
-        let copy = plan.branches.get(index).map_or_else(|| base.path.join(&started.door), |branch| branch.path.clone());
-        mounts.push((
-            open(&copy, *copy_node).about(&base.place)?,
-            open(&base.path, *base_node).about(&base.place)?,
-            base,
-        ));
+pub(super) struct Namespace<'a> {
+    plan: &'a Plan,
+    /// For each base, with its own mount until that is attached.
+    copies: Vec<(Started, Option<OwnedFd>)>,
+}
+
+impl<'a> Namespace<'a> {
+    pub(super) fn new(plan: &'a Plan, copies: Vec<(Started, Option<OwnedFd>)>) -> Self {
+        Self { plan, copies }
     }
-    for (copy, place, base) in &mounts {
-        let [copy, place] = [copy, place].map(|directory| format!("/proc/self/fd/{}", directory.as_raw_fd()));
-        rustix::mount::mount_bind(copy, place).about(&base.place)?;
+
+    /// The process must have one thread.
+    pub(super) fn enter(&mut self) -> Result<()> {
+        let working_directory = env::current_dir().about("the working directory")?;
+        unshare().map_err(|error| {
+            Failure::new(format!("cannot give the job a mount namespace: {}", Failure::from(error).cause()))
+                .advice(FORBIDDEN)
+        })?;
+        // A branch may lie in a base, so all are opened before any is covered.
+        let mut mounts = Vec::new();
+        for (index, (base, (started, own_mount))) in self.plan.bases.iter().zip(&mut self.copies).enumerate() {
+            let place = open(&base.path, started.base).about(&base.place)?;
+            let mut copy = || {
+                // Only a mount that is attached can be bound from, so this one covers the base for a moment.
+                let is_own = own_mount.take().map(|mount| attach(&mount, &place)).transpose()?.is_some();
+                let path = match &started.door {
+                    Some(door) => base.path.join(door),
+                    None => self.plan.branches[index].path.clone(),
+                };
+                let flags =
+                    OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
+                let copy = rustix::mount::open_tree(open(&path, started.copy)?, "", flags)?;
+                if is_own {
+                    rustix::mount::unmount(&base.path, UnmountFlags::DETACH)?;
+                }
+                Ok::<_, Failure>(copy)
+            };
+            mounts.push((copy().about(&base.place)?, place, base));
+        }
+        mounts.iter().try_for_each(|(copy, place, base)| attach(copy, place).about(&base.place))?;
+        // Until it is looked up again, the working directory is the base's own.
+        env::set_current_dir(&working_directory).about(shown(&working_directory))
     }
-    // Until it is looked up again, the working directory is the base's own.
-    env::set_current_dir(&working_directory).about(shown(&working_directory))
+
+    /// Unmounts the copies. The kernel refuses that while anything is open, mapped or mounted in one.
+    pub(super) fn unmount(&self) -> Result<()> {
+        env::set_current_dir("/")?;
+        self.plan.bases.iter().zip(&self.copies).try_for_each(|(base, (started, _))| {
+            drop(open(&base.path, started.copy)?);
+            Ok(rustix::mount::unmount(&base.path, UnmountFlags::NOFOLLOW)?)
+        })
+    }
+}
+
+fn attach(mount: &OwnedFd, place: &OwnedFd) -> rustix::io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    rustix::mount::move_mount(mount, "", place, "", flags)
 }
 
 /// Without the right to mount, it goes through a user namespace in which the caller keeps their own ids.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pandofs_volume::Access;
 
-use super::job::SourceOf;
+use super::job::{KeepJob, SourceOf};
 use super::{Arguments, outside_state};
 use crate::call::Connection;
 use crate::commands::branches::branch::MakeBranches;
@@ -29,7 +29,8 @@ pub(super) struct Plan {
     pub(super) bases: Vec<Directory>,
     /// A branch for each base; none if the copies are to be thrown away.
     pub(super) branches: Vec<Directory>,
-    pub(super) limit_bytes: Option<u64>,
+    limit_bytes: Option<u64>,
+    may_reuse: bool,
     merges: bool,
     /// Whether the branches were made only to be merged.
     is_temporary: bool,
@@ -58,13 +59,25 @@ impl Plan {
             connection.call(&MayMergeInto(bases.iter().map(|base| base.place.address()).collect()))?;
         }
         let is_temporary = arguments.merge && arguments.keep.is_none() && branches.is_empty();
-        let mut plan = Self { connection, bases, branches, limit_bytes, merges: arguments.merge, is_temporary };
+        let (may_reuse, merges) = (!arguments.no_reuse, arguments.merge);
+        let mut plan = Self { connection, bases, branches, limit_bytes, may_reuse, merges, is_temporary };
         match &arguments.keep {
             Some(keep) => plan.make_branches(&plan.names_in(keep)?)?,
             None if is_temporary => plan.make_branches(&Vec::from_iter(plan.bases.iter().map(temporary_name)))?,
             None => {}
         }
         Ok(plan)
+    }
+
+    pub(super) fn job(&self) -> KeepJob {
+        let options =
+            |base: &Directory| pandofs_fuse::mount_of(&base.path).map(|mount| mount.options).unwrap_or_default();
+        KeepJob {
+            bases: self.bases.iter().map(|base| (base.place.address(), options(base))).collect(),
+            branches: self.branches.iter().map(|branch| branch.place.address()).collect(),
+            limit_bytes: self.limit_bytes,
+            may_reuse: self.may_reuse,
+        }
     }
 
     fn names_in(&self, keep: &Path) -> Result<Vec<PathBuf>> {

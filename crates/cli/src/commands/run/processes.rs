@@ -112,18 +112,19 @@ pub(super) fn relay(signals: &Signals, child: Pid, counts: impl Fn(i32) -> bool)
     Ok(None)
 }
 
-/// Kills every child, and those that it then adopts, until none is left that it may kill.
-pub(super) fn kill_descendants() {
+/// Kills every child, and those that it then adopts, until none is left that it may kill. Returns whether that was all.
+pub(super) fn kill_descendants() -> bool {
     while let Ok(ended) = rustix::process::wait(WaitOptions::NOHANG) {
         if ended.is_none() {
             let killed =
                 Vec::from_iter(children().filter(|child| rustix::process::kill_process(*child, Signal::KILL).is_ok()));
             if killed.is_empty() {
-                return;
+                return false;
             }
             killed.into_iter().for_each(|child| _ = rustix::process::waitpid(Some(child), WaitOptions::empty()));
         }
     }
+    true
 }
 
 fn children() -> impl Iterator<Item = Pid> {

@@ -48,11 +48,9 @@ impl Volume {
     }
 
     fn open_branch(&self, root: NodeId) -> Result<(Branch, [Tree; 2])> {
-        let nodes = self.files().nodes.lock();
-        let (view, place, inode) = (self.view(), nodes.locate(root)?.place, nodes.file(root)?.inode.clone());
-        drop(nodes);
-        let branch = Branch::load(view.store(), inode.number)?.ok_or(NOT_A_BRANCH)?;
-        let trees = [start_at(&view, branch.start)?, Tree::new(view, place, inode, None)];
+        let [tree] = self.trees_at([root])?;
+        let branch = Branch::load(tree.view().store(), tree.root().inode.number)?.ok_or(NOT_A_BRANCH)?;
+        let trees = [start_at(tree.view(), branch.start)?, tree];
         Ok((branch, trees))
     }
 

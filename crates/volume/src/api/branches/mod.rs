@@ -4,11 +4,13 @@ mod grants;
 mod in_place;
 mod inspect;
 mod merge;
+mod renew;
 mod reset;
 
 pub use in_place::Occupants;
 pub use inspect::BranchInfo;
 pub use merge::{MergeOptions, Merged};
+pub use renew::Renewed;
 
 use super::held::{Held, Target};
 use crate::change::{Plan, Terms};

@@ -37,18 +37,11 @@ impl Volume {
             return Err(Error::Invalid("it holds what it is to be reset to; roll back with `pandofs clone --replace`"));
         }
         let (is_inside, model) = (model != tree && plan.is_within(tree, model), tree_of(plan, &view, model)?);
-        let Some(mut old) = branch else {
+        let Some(old) = branch else {
             let refusal = Error::Invalid("it lies inside what it is to be reset to, and is no branch");
             return if is_inside { Err(refusal) } else { Ok([target, model]) };
         };
-        let first = old.other_starts.extract_if(.., |(target, _)| *target == Branch::ANY_OTHER).map(|(_, start)| start);
-        first.chain([old.start]).try_for_each(|start| erase_start(plan, start))?;
-        let nested = if is_inside { Nested::LeaveOutEarlier } else { Nested::Keep };
-        let start = keep_start(plan, (model.place(), model.root().inode), nested)?;
-        plan.batch.put(
-            Branch::key(target.root().inode.number),
-            Branch { start, started: self.clock().now(), ..old }.encode(),
-        );
+        let start = self.start_afresh(plan, (&target, old), &model, is_inside)?;
         if !is_inside {
             return Ok([target, model]);
         }
@@ -56,5 +49,22 @@ impl Volume {
         plan.see_own_writes()?;
         let view = View::new(plan.view(), self.cancel().clone());
         Ok([tree_of(plan, &view, tree)?, start_at(&view, start)?])
+    }
+
+    /// Gives a branch the model as its start, and returns that start's id. `is_inside` says that it lies in the model.
+    pub(super) fn start_afresh(
+        &self,
+        plan: &mut Plan,
+        (tree, mut old): (&Tree, Branch),
+        model: &Tree,
+        is_inside: bool,
+    ) -> Result<u64> {
+        let first = old.other_starts.extract_if(.., |(target, _)| *target == Branch::ANY_OTHER).map(|(_, start)| start);
+        first.chain([old.start]).try_for_each(|start| erase_start(plan, start))?;
+        let nested = if is_inside { Nested::LeaveOutEarlier } else { Nested::Keep };
+        let start = keep_start(plan, (model.place(), model.root().inode), nested)?;
+        let branch = Branch { start, started: self.clock().now(), ..old };
+        plan.batch.put(Branch::key(tree.root().inode.number), branch.encode());
+        Ok(start)
     }
 }

@@ -28,9 +28,10 @@ struct Application<'p, 'a> {
     removed_scopes: Option<Option<BTreeSet<Scope>>>,
 }
 
-/// The plan must have no stamp, and must not have changed the target or the model.
+/// The plan must have no stamp, and must not have changed the target or the model. The model must be as it was when the
+/// edits were decided.
 pub(crate) fn apply(plan: &mut Plan, root: NodeId, edits: &Edits, now: Timestamp) -> Result<()> {
-    let now = (!edits.is_exact).then_some(now);
+    let now = (!edits.is_exact()).then_some(now);
     let mut application = Application { plan, root, now, copied_bytes: 0, removed_scopes: None };
     for (path, edit) in &edits.edits {
         match edit {
@@ -118,6 +119,9 @@ impl Application<'_, '_> {
             return Err(Error::Snapshot);
         }
         let (location, old, model) = (self.plan.locate(id)?, self.plan.file(id)?.inode.clone(), &entry.inode);
+        if old.kind != model.kind {
+            return Err(Error::NotFound);
+        }
         let mut inode: Inode = old.clone();
         (inode.mode, inode.uid, inode.gid, inode.flags) = (model.mode, model.uid, model.gid, model.flags);
         inode.set_xattrs(model.xattrs().clone());
