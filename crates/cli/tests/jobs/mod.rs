@@ -3,6 +3,7 @@
 mod branches;
 mod endings;
 mod sharing;
+mod spares;
 mod tools;
 
 use crate::common::*;
