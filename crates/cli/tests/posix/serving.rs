@@ -52,7 +52,8 @@ fn a_walk_for_names_alone_gets_no_attributes_and_spoils_no_later_walk() {
     let Some(volume) = Mounted::new() else { return };
     shell(&volume.directory, "for d in $(seq 100); do mkdir -p tree/$d; (cd tree/$d; touch $(seq 20)); done");
     volume.remount();
-    shell(&volume.directory, "find tree -name none; stat $(seq -f tree/99/%g 20) > /dev/null");
+    // More lookups than these in one directory would have the server list it.
+    shell(&volume.directory, "find tree -name none; stat tree/{97,98,99}/{1..7} > /dev/null");
     let lookups = requests(&volume, "lookup");
     assert!(lookups >= 20, "{lookups}");
     shell(&volume.directory, "test $(du -a tree | wc -l) = 2101");
