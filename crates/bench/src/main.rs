@@ -20,7 +20,7 @@ enum Command {
     Store(store::Arguments),
     /// Measures what fan-out and node size do to the cost of inserts and queries
     Shape(store::shape::Arguments),
-    /// Compares the file system with ext4, XFS and Btrfs, on loop devices of its own
+    /// Compares the file system with ext4, XFS, Btrfs and overlayfs, on loop devices of its own
     Fs(fs::Arguments),
     /// Joins runs of `fs` that were made apart into one set of tables and plots
     Report {

@@ -68,6 +68,12 @@ pub fn scratch_directory(parent: &Path) -> Result<tempfile::TempDir> {
     made.with_context(|| format!("cannot make a directory in {}", parent.display()))
 }
 
+/// Writes to this much memory and frees it. A virtual machine may have returned idle memory to its host, and
+/// whichever file system used it first would pay for fetching it back.
+pub fn touch_memory(bytes: u64) {
+    std::hint::black_box(vec![1u8; bytes as usize]);
+}
+
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -1,7 +1,9 @@
 //! The `fs` command: the file system beside those of the kernel.
 
+mod checkout;
 mod disk;
 mod report;
+mod shell;
 mod subject;
 mod trial;
 pub mod workloads;
@@ -44,6 +46,9 @@ pub struct Arguments {
     /// The source tree, as a tar file that is plain or compressed with xz
     #[arg(long, default_value = "/usr/src/linux-source-6.1.tar.xz")]
     source: PathBuf,
+    /// Where to keep the built checkout of the `jobs` workload, as a tar file; it is made if it is missing
+    #[arg(long)]
+    checkout: Option<PathBuf>,
     /// The program to measure; by default a release build of this repository is made
     #[arg(long, env = "PANDOFS")]
     pandofs: Option<PathBuf>,
@@ -63,13 +68,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     check_tools(&kinds, &workloads)?;
     arguments.output.as_ref().map(std::fs::create_dir_all).transpose()?;
     let pandofs = match &arguments.pandofs {
+        // Jobs run it from another directory.
+        Some(given) if given.components().count() > 1 => std::path::absolute(given)?,
         None if kinds.contains(&Kind::Pandofs) => build_pandofs()?,
-        given => given.clone().unwrap_or_default(),
+        name => name.clone().unwrap_or_default(),
     };
     let scratch = system::scratch_directory(&arguments.directory)?;
     let [backing, source, root] = ["disk", "source.tar", "mount"].map(|name| scratch.path().join(name));
     let needs_source = workloads.iter().any(|workload| workload.needs_source());
     let source_bytes = if needs_source { decompress(&arguments.source, &source)? } else { 0 };
+    let checkout = arguments.checkout.clone().unwrap_or_else(|| scratch.path().join("checkout.tar"));
+    if workloads.contains(&Workload::Jobs) && !checkout.exists() {
+        checkout::pack(&source, &checkout, scratch.path())?;
+    }
     disk::make_backing(&backing, 1024 + ((8192.0 * arguments.scale) as u64).max((4 * source_bytes) >> 20))?;
     std::fs::create_dir(&root)?;
 
@@ -88,6 +99,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 scale: arguments.scale,
                 sustain: Duration::from_secs(arguments.sustain_seconds),
                 source: &source,
+                checkout: &checkout,
+                filled_bytes: 0,
                 scratch: scratch.path(),
                 answers: &mut answers,
                 figures: Vec::new(),
@@ -131,7 +144,7 @@ fn check_tools(kinds: &[Kind], workloads: &[Workload]) -> Result<()> {
     ensure!(system::run!("id", "-u")?.trim() == "0", "making loop devices needs root");
     let mut tools = vec![("losetup", "mount"), ("wipefs", "util-linux"), ("xz", "xz-utils")];
     tools.extend(kinds.iter().filter_map(|kind| kind.maker()));
-    tools.extend(workloads.contains(&Workload::Fsync).then_some(("sqlite3", "sqlite3")));
+    tools.extend(workloads.iter().flat_map(|workload| workload.tools()));
     let path = std::env::var_os("PATH").unwrap_or_default();
     tools.retain(|(program, _)| !std::env::split_paths(&path).any(|directory| directory.join(program).exists()));
     tools.dedup();

@@ -11,7 +11,7 @@ use crate::chart::Chart;
 use crate::{plot, system};
 
 /// Btrfs with zstd is there to show how much of a lead is compression, and is not among these.
-const PEERS: [&str; 3] = ["ext4", "xfs", "btrfs"];
+const PEERS: [&str; 4] = ["ext4", "xfs", "btrfs", "overlayfs"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Sample {
@@ -66,9 +66,7 @@ impl Report {
 
     fn leads(&self, disk: &str) -> Chart {
         let cost = |figure: &Figure| if figure.unit == Unit::PerSecond { figure.value.recip() } else { figure.value };
-        let costs = self.medians(disk, "The cost of the best of ext4, XFS and Btrfs over that of pandofs", |figure| {
-            Some(cost(figure))
-        });
+        let costs = self.medians(disk, "The cost of the best peer over that of pandofs", |figure| Some(cost(figure)));
         let leads = costs.rows.iter().filter_map(|row| {
             let best = PEERS.iter().filter_map(|peer| costs.get(row, peer)).reduce(f64::min)?;
             Some((row.clone(), "lead".to_owned(), best / costs.get(row, "pandofs").filter(|ours| *ours > 0.0)?))
@@ -88,7 +86,7 @@ impl Report {
             let cell = |row: &String| Some((row.clone(), format!("{disk} disk"), leads.get(row, "lead")?));
             cells.extend(leads.rows.iter().filter(|row| is_cost(row)).filter_map(cell));
         }
-        Chart::new("The lead of pandofs over the best of ext4, XFS and Btrfs", cells)
+        Chart::new("The lead of pandofs over the best of ext4, XFS, Btrfs and overlayfs", cells)
     }
 
     /// Joins the samples of saved reports.

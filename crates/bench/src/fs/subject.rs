@@ -18,6 +18,8 @@ pub enum Kind {
     Xfs,
     Btrfs,
     BtrfsZstd,
+    /// ext4, with a mount of overlayfs for each clone
+    Overlayfs,
 }
 
 impl Kind {
@@ -25,7 +27,7 @@ impl Kind {
     pub fn maker(self) -> Option<(&'static str, &'static str)> {
         match self {
             Self::Pandofs => None,
-            Self::Ext4 => Some(("mkfs.ext4", "e2fsprogs")),
+            Self::Ext4 | Self::Overlayfs => Some(("mkfs.ext4", "e2fsprogs")),
             Self::Xfs => Some(("mkfs.xfs", "xfsprogs")),
             Self::Btrfs | Self::BtrfsZstd => Some(("mkfs.btrfs", "btrfs-progs")),
         }
@@ -37,7 +39,7 @@ pub struct Subject<'a> {
     pub kind: Kind,
     pub disk: &'a Disk,
     pub root: PathBuf,
-    pandofs: &'a Path,
+    pub pandofs: &'a Path,
     is_mounted: bool,
     server: Option<Child>,
 }
@@ -54,7 +56,7 @@ impl<'a> Subject<'a> {
         run!("wipefs", "--all", device)?;
         match self.kind {
             Kind::Pandofs => run!(self.pandofs, "mkfs", "--force", device),
-            Kind::Ext4 => {
+            Kind::Ext4 | Kind::Overlayfs => {
                 // The defaults for a disk this small have too few inodes, and a journal that holds up creates.
                 let size_mib = run!("blockdev", "--getsize64", device)?.trim().parse::<u64>()? >> 20;
                 let journal = format!("size={}", (size_mib / 16).min(1024));
@@ -71,7 +73,7 @@ impl<'a> Subject<'a> {
     pub fn mount(&mut self) -> Result<()> {
         let options = match self.kind {
             Kind::Pandofs => return self.serve(),
-            Kind::Ext4 => "noatime,noinit_itable",
+            Kind::Ext4 | Kind::Overlayfs => "noatime,noinit_itable",
             Kind::Xfs => "noatime",
             Kind::Btrfs => "noatime,nodiscard",
             Kind::BtrfsZstd => "noatime,nodiscard,compress=zstd:1",
@@ -85,7 +87,8 @@ impl<'a> Subject<'a> {
     fn serve(&mut self) -> Result<()> {
         let unmounted = self.root.metadata()?.dev();
         let mut command = Command::new(self.pandofs);
-        command.args(["mount", "--foreground"]).arg(self.disk.path()).arg(&self.root);
+        // The kernel's file systems let other users in, and PostgreSQL runs as one.
+        command.args(["mount", "--foreground", "-o", "allow_other"]).arg(self.disk.path()).arg(&self.root);
         let log = self.server_log();
         let server = self.server.insert(command.stderr(File::create(&log)?).spawn()?);
         while self.root.metadata().is_ok_and(|root| root.dev() == unmounted) {
@@ -109,13 +112,17 @@ impl<'a> Subject<'a> {
         }
         match self.kind {
             Kind::Pandofs => run!(self.pandofs, "unmount", &self.root),
-            _ => run!("umount", &self.root),
+            _ => run!("umount", "--recursive", &self.root),
         }?;
         self.is_mounted = false;
         if let Some(status) = self.server.take().map(|mut server| server.wait()).transpose()? {
             ensure!(status.success(), "pandofs mount ended with {status}: {}", system::read(self.server_log())?);
         }
         run!("blockdev", "--flushbufs", self.disk.path()).map(drop)
+    }
+
+    pub fn remount(&mut self) -> Result<()> {
+        self.unmount().and_then(|()| self.mount())
     }
 
     /// `syncfs` may not reach a FUSE server, and any `fsync` commits all of pandofs. Everyone gets both.
@@ -151,6 +158,7 @@ impl<'a> Subject<'a> {
             Kind::Btrfs | Kind::BtrfsZstd => run!("btrfs", "subvolume", "snapshot", source, target),
             Kind::Xfs => run!("cp", "--archive", "--reflink=always", source, target),
             Kind::Ext4 => run!("cp", "--archive", source, target),
+            Kind::Overlayfs => mount_overlay(source, target),
         }
         .map(drop)
     }
@@ -160,9 +168,19 @@ impl<'a> Subject<'a> {
             Kind::Pandofs => run!(self.pandofs, "rm", tree),
             Kind::Btrfs | Kind::BtrfsZstd => run!("btrfs", "subvolume", "delete", tree),
             Kind::Ext4 | Kind::Xfs => run!("rm", "-rf", tree),
+            Kind::Overlayfs => run!("umount", tree).and_then(|_| run!("rm", "-rf", tree)),
         }
         .map(drop)
     }
+}
+
+/// The upper layer lies in the directory that the mount covers, so removing that directory removes all.
+fn mount_overlay(source: &Path, target: &Path) -> Result<String> {
+    let [upper, work] = ["upper", "work"].map(|name| target.join(name));
+    std::fs::create_dir_all(&upper).and_then(|()| std::fs::create_dir(&work))?;
+    let [lower, upper, work] = [source, &upper, &work].map(Path::display);
+    let options = format!("noatime,lowerdir={lower},upperdir={upper},workdir={work}");
+    run!("mount", "--types", "overlay", "--options", options, "overlay", target)
 }
 
 impl Drop for Subject<'_> {

@@ -31,12 +31,27 @@ pub struct Figure {
     pub server_peak_bytes: Option<u64>,
 }
 
+/// When a measurement empties the caches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caches {
+    /// Before and after.
+    Cold,
+    /// Only after.
+    Warm,
+    /// Never.
+    Kept,
+}
+
 pub struct Trial<'a> {
     pub subject: Subject<'a>,
     pub scale: f64,
     pub sustain: Duration,
     /// A plain tar file of a source tree.
     pub source: &'a Path,
+    /// A tar file of that tree as a built git checkout.
+    pub checkout: &'a Path,
+    /// About how much memory a step fills. That much is touched before each, untimed.
+    pub filled_bytes: u64,
     /// A directory that is not on the disk under test.
     pub scratch: &'a Path,
     /// What the first file system answered to each question.
@@ -49,35 +64,45 @@ impl Trial<'_> {
         ((count as f64 * self.scale) as u64).max(2)
     }
 
-    /// Times work on the file system as it is, until that is durable.
+    /// Times work on the file system as it is, until that is durable. The file system is then remounted.
     pub fn warm<T>(&mut self, row: &str, work: impl FnOnce(&Subject<'_>) -> Result<T>) -> Result<T> {
-        self.measure(row, false, work)
+        self.measure(row, Caches::Warm, work)
     }
 
     /// Like [`warm`](Self::warm) with empty caches. Mounting is timed too, so nothing is read ahead for free.
     pub fn cold<T>(&mut self, row: &str, work: impl FnOnce(&Subject<'_>) -> Result<T>) -> Result<T> {
-        self.measure(row, true, work)
+        self.measure(row, Caches::Cold, work)
     }
 
-    fn measure<T>(&mut self, row: &str, is_cold: bool, work: impl FnOnce(&Subject<'_>) -> Result<T>) -> Result<T> {
+    /// Like [`warm`](Self::warm) with no remount, for a step of a program that goes on running.
+    pub fn live<T>(&mut self, row: &str, work: impl FnOnce(&Subject<'_>) -> Result<T>) -> Result<T> {
+        self.measure(row, Caches::Kept, work)
+    }
+
+    fn measure<T>(&mut self, row: &str, caches: Caches, work: impl FnOnce(&Subject<'_>) -> Result<T>) -> Result<T> {
         system::check_interrupt()?;
         let subject = &mut self.subject;
         subject.make_durable()?;
-        if is_cold {
+        if caches == Caches::Cold {
             subject.unmount()?;
         }
+        system::touch_memory(self.filled_bytes);
         let (before, start) = (subject.disk.traffic()?, Instant::now());
-        if is_cold {
+        if caches == Caches::Cold {
             subject.mount()?;
         }
         let result = work(subject).with_context(|| row.to_owned())?;
         subject.make_durable()?;
         let (value, server_peak_bytes) = (start.elapsed().as_secs_f64(), subject.server_peak_bytes()?);
         // What a file system puts off until it is unmounted counts as traffic, though not as time.
-        subject.unmount()?;
+        if caches != Caches::Kept {
+            subject.unmount()?;
+        }
         let traffic = Some(subject.disk.traffic()?.since(before));
         self.figures.push(Figure { row: row.to_owned(), value, unit: Unit::Seconds, traffic, server_peak_bytes });
-        subject.mount()?;
+        if caches != Caches::Kept {
+            subject.mount()?;
+        }
         Ok(result)
     }
 

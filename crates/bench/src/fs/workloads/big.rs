@@ -47,6 +47,7 @@ pub(super) fn run(trial: &mut Trial<'_>) -> Result<()> {
     let (blocks, operations) = (trial.scaled(FILE_MIB) * BLOCKS_IN_CHUNK, trial.scaled(RANDOM_OPERATIONS));
     let (path, mut random, mut marks) = (trial.subject.root.join("big"), Rng::with_seed(1), BTreeMap::new());
     let offset_of = |number: u64| number * BLOCK_BYTES as u64;
+    trial.filled_bytes = offset_of(blocks);
 
     // No file system here compresses across a mebibyte or shares equal blocks, so one chunk of noise will do.
     let mut chunk = noise(0, CHUNK_BYTES);

@@ -3,7 +3,10 @@
 mod big;
 mod clones;
 mod fsync;
+mod jobs;
+mod links;
 pub mod parallel;
+mod postgres;
 mod small;
 mod sustained;
 mod tree;
@@ -16,6 +19,9 @@ use super::trial::Trial;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Workload {
+    Jobs,
+    Links,
+    Postgres,
     Small,
     Big,
     Fsync,
@@ -29,6 +35,9 @@ pub enum Workload {
 impl Workload {
     pub(super) fn run(self, trial: &mut Trial<'_>) -> Result<()> {
         match self {
+            Self::Jobs => jobs::run(trial),
+            Self::Links => links::run(trial),
+            Self::Postgres => postgres::run(trial),
             Self::Small => small::run(trial),
             Self::Big => big::run(trial),
             Self::Fsync => fsync::run(trial),
@@ -41,12 +50,36 @@ impl Workload {
     }
 
     pub(super) fn needs_source(self) -> bool {
-        matches!(self, Self::Tree | Self::Aging)
+        matches!(self, Self::Jobs | Self::Links | Self::Tree | Self::Aging)
     }
 
-    /// ext4 would have to copy every clone of the chain, and they would not fit.
+    /// What it needs, as a program's name or an absolute path, each with the Debian package that has it.
+    pub(super) fn tools(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Jobs => &[
+                ("git", "git"),
+                ("make", "build-essential"),
+                ("flex", "flex"),
+                ("bison", "bison"),
+                ("bc", "bc"),
+                ("/usr/include/gelf.h", "libelf-dev"),
+            ],
+            Self::Postgres => &[(postgres::VERSIONS, "postgresql")],
+            Self::Fsync => &[("sqlite3", "sqlite3")],
+            _ => &[],
+        }
+    }
+
     pub(super) fn suits(self, kind: Kind) -> bool {
-        (self, kind) != (Self::Clones, Kind::Ext4)
+        match (self, kind) {
+            // They clone file by file, which nobody would do for each job.
+            (Self::Jobs, Kind::Ext4 | Kind::Xfs) => false,
+            // Apart from its clones it is ext4, and those are no copies: their source must not change.
+            (_, Kind::Overlayfs) => self == Self::Jobs,
+            // It would have to copy every clone of the chain, and they would not fit.
+            (Self::Clones, Kind::Ext4) => false,
+            _ => true,
+        }
     }
 }
 

@@ -21,7 +21,7 @@ fn unpack(subject: &Subject<'_>, tar: &Path) -> Result<PathBuf> {
 }
 
 /// Reads every file to its end, and lists how often each has a word.
-fn grep(tree: &Path) -> Result<String> {
+pub(super) fn grep(tree: &Path) -> Result<String> {
     let mut grep = Command::new("grep");
     system::output_of(grep.args(["--recursive", "--count", "spin_trylock"]).arg(tree).env("LC_ALL", "C"), &[0, 1])
 }
@@ -30,6 +30,7 @@ pub(super) fn run(trial: &mut Trial<'_>) -> Result<()> {
     // The tar file is to come from memory, for every file system alike.
     let source = trial.source;
     io::copy(&mut File::open(source)?, &mut io::sink())?;
+    trial.filled_bytes = source.metadata()?.len();
     let tree = trial.warm("untar", |subject| unpack(subject, source))?;
     let found = trial.cold("find", |_| run!("find", &tree, "-name", "Makefile"))?;
     trial.agree("find", &found)?;
@@ -42,8 +43,7 @@ pub(super) fn run(trial: &mut Trial<'_>) -> Result<()> {
     let cloned = run!("find", &clone, "-name", "Makefile")?;
     ensure!(cloned.lines().count() == found.lines().count(), "the clone lacks files");
     // Looking has filled the caches.
-    trial.subject.unmount()?;
-    trial.subject.mount()?;
+    trial.subject.remount()?;
     trial.warm("drop-tree", |subject| subject.drop_tree(&clone))?;
     trial.cold("rm-rf", |_| run!("rm", "-rf", &tree))?;
     ensure!(!clone.exists() && !tree.exists(), "a removed tree is still there");
@@ -68,6 +68,7 @@ pub(super) fn run_aging(trial: &mut Trial<'_>) -> Result<()> {
         }
         trial.subject.make_durable()?;
     }
+    trial.filled_bytes = trial.source.metadata()?.len();
     let aged = trial.cold("grep-aged", |_| grep(&tree))?;
     trial.agree("grep of the aged tree", &aged)?;
 
