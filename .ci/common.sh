@@ -8,19 +8,25 @@ stage() {
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {
-  local package missing=()
+  local package missing=() as_root=(env)
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+  ((EUID == 0)) || as_root=(sudo env)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs the programs that the tests call, and the packages given.
+install_test_packages() {
+  install_packages acl attr bsdutils build-essential busybox-static cmake e2fsprogs fuse3 git libarchive-tools ninja-build openssl \
+    procps python3-{pip,pytest,setuptools,venv,wheel} rsync sqlite3 tar util-linux xz-utils zstd "$@"
 }
 
 # Installs what `cargo test --workspace` needs in order to skip nothing.
 install_test_tools() {
-  install_packages acl attr bsdutils build-essential busybox-static cmake e2fsprogs fuse3 git libarchive-tools ninja-build openssl \
-    procps python3-{pip,pytest,setuptools,venv,wheel} rsync sqlite3 tar util-linux xz-utils zstd "$@"
+  install_test_packages "$@"
   if [[ -x .ci/install-seaweedfs ]]; then
     PANDOFS_WEED=$(.ci/install-seaweedfs)
     export PANDOFS_WEED
