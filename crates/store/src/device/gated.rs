@@ -15,6 +15,8 @@ pub struct Gate(Arc<(Mutex<State>, Condvar)>);
 #[derive(Default)]
 struct State {
     closed_to: Option<Fault>,
+    /// How many such requests may still pass.
+    passes: usize,
     waiting: usize,
 }
 
@@ -26,7 +28,13 @@ impl Gate {
 
     /// Makes requests of a kind wait until [`open`](Self::open).
     pub fn close(&self, kind: Fault) {
-        self.0.0.lock().closed_to = Some(kind);
+        self.close_after(kind, 0);
+    }
+
+    /// The same, but so many pass first.
+    pub fn close_after(&self, kind: Fault, requests: usize) {
+        let mut state = self.0.0.lock();
+        (state.closed_to, state.passes) = (Some(kind), requests);
     }
 
     /// Returns once a request is waiting.
@@ -42,7 +50,9 @@ impl Gate {
 
     fn pass(&self, kind: Fault) {
         let mut state = self.0.0.lock();
-        if state.closed_to == Some(kind) {
+        if state.closed_to == Some(kind) && state.passes > 0 {
+            state.passes -= 1;
+        } else if state.closed_to == Some(kind) {
             state.waiting += 1;
             self.0.1.notify_all();
             self.0.1.wait_while(&mut state, |state| state.closed_to == Some(kind));

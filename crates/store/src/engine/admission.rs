@@ -53,6 +53,8 @@ impl Admission {
         if let Ok(promise) = promise(first_need) {
             return Ok(promise);
         }
+        // While a memtable is being sealed it counts twice: as its promise, and as the runs written so far.
+        self.sealer.seal_frozen(self.versions.sequence())?;
         // Even a tiny run takes two sectors, so within the reserve deletes gather before they are sealed.
         let uses_reserve = need != Need::Ordinary;
         let is_deep = uses_reserve || self.allocator.promise(0, Need::SharedRemoval).is_err();

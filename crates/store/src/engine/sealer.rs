@@ -119,9 +119,10 @@ impl Sealer {
         let slices = sealed.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let layers: Vec<Layer> = slices.map(Layer::Slice).chain(frozen.memtable.range_layers(RangeRef::ALL)).collect();
         let clones = layers.iter().filter_map(Layer::goto).count() as u64;
-        self.versions.finish_seal(layers);
         self.runs.allocator().expect_headers(clones * Allocator::clone_header_bytes(shape.leaf_bytes));
+        // Whoever finds the memtable gone must find its promise gone too, or would take the store for full.
         self.runs.allocator().release(frozen.promised_bytes);
+        self.versions.finish_seal(layers);
         self.backlog.remove(unreported_bytes.into_inner());
         self.maintain.notify();
         // Only now does a merge serve the memtable's clones too, and the clones that will be made of those.

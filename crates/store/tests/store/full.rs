@@ -1,6 +1,10 @@
 //! A full store refuses the write that does not fit, keeps all that it took, and can be emptied.
 
+use std::thread;
+use std::time::Duration;
+
 use fastrand::Rng;
+use pandofs_store::sim::{Fault, Gate, SimDevice};
 use pandofs_store::{Batch, Error, Options, Store};
 
 use crate::support::*;
@@ -126,4 +130,25 @@ fn values_that_upserts_make_larger_are_refused_in_time() {
     };
     assert!(matches!((0..).try_for_each(grow), Err(Error::Full)));
     store.close().unwrap();
+}
+
+#[test]
+fn a_write_that_fits_is_not_refused_while_a_memtable_is_half_sealed() {
+    let options = Options::default().leaf_bytes(256 << 10).table_bytes(4 << 20);
+    let overhead_bytes = SIZE_BYTES - create(SIZE_BYTES, &options).1.space().free_bytes;
+    let (gate, random, mut batch) = (Gate::default(), &mut Rng::with_seed(1), Batch::new());
+    let store = Store::create_on(gate.before(SimDevice::new(overhead_bytes + (5 << 20), 0)), options).unwrap();
+    (0..1024u32).for_each(|number| _ = batch.put(number.to_be_bytes(), noise(random, VALUE_BYTES)));
+    gate.close_after(Fault::Write, 10);
+    store.write(batch).unwrap();
+    gate.wait_for_request();
+    let free_bytes = store.space().free_bytes;
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| store.put("one more", "value"));
+        // This only gives a wrong refusal time to happen.
+        thread::sleep(Duration::from_millis(100));
+        gate.open();
+        writer.join().unwrap().unwrap();
+    });
+    assert_eq!(free_bytes, 0, "the store never looked full");
 }
