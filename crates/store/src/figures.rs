@@ -1,6 +1,7 @@
 //! What a store tells about itself.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crate::engine::Engine;
 use crate::options::Compression;
@@ -78,6 +79,12 @@ pub struct Stats {
     pub merges: u64,
     /// What waits to be sealed or merged now.
     pub backlog_bytes: u64,
+    /// Reads of runs that failed or failed their checksum, whether or not parity made up for it.
+    pub damaged_reads: u64,
+    /// The time since writes last became durable, or else since opening.
+    pub commit_age: Duration,
+    /// The batches that are not durable yet.
+    pub uncommitted_batches: u64,
 }
 
 pub(crate) fn space(engine: &Engine) -> Space {
@@ -108,6 +115,7 @@ pub(crate) fn info(engine: &Engine) -> Info {
 
 pub(crate) fn stats(engine: &Engine) -> Stats {
     let (reader, traffic) = (&engine.context.reader, &engine.context.reader.disk.traffic);
+    let (commit_age, uncommitted_batches) = engine.committer.lag();
     Stats {
         cache_hits: reader.hits.load(Relaxed),
         cache_misses: reader.misses.load(Relaxed),
@@ -120,6 +128,9 @@ pub(crate) fn stats(engine: &Engine) -> Stats {
         accepted_bytes: engine.pacer.accepted_bytes(),
         merges: engine.maintainer.merges(),
         backlog_bytes: engine.versions.tree().summary().backlog_bytes.saturating_add(engine.backlog.bytes()),
+        damaged_reads: reader.faults.load(Relaxed),
+        commit_age,
+        uncommitted_batches,
     }
 }
 

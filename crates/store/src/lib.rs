@@ -32,6 +32,7 @@ mod engine;
 mod error;
 mod figures;
 mod indexed;
+mod ledger;
 mod memtable;
 mod message;
 mod options;
@@ -54,6 +55,8 @@ pub use engine::{Overlay, Prepared};
 pub use error::{Damage, Error, Result};
 pub use figures::{Info, Space, Stats};
 pub use indexed::{Change, Index, IndexedTable, Row, Rows};
+#[doc(hidden)]
+pub use ledger::{Holding, Ledger};
 pub use message::Merge;
 pub use options::{Compression, MAX_LABEL_BYTES, Options};
 pub use read::{Diff, Difference, Scan, View};

@@ -92,6 +92,24 @@ impl Store {
         self.engine.health.ensure_writable().is_ok()
     }
 
+    /// Whether a failure has turned the store read-only. Unlike [`info`](Self::info), this waits for nothing.
+    #[doc(hidden)]
+    pub fn has_failed(&self) -> bool {
+        self.engine.health.failure().is_some()
+    }
+
+    /// The id that [`info`](Self::info) gives.
+    #[doc(hidden)]
+    pub fn id(&self) -> u128 {
+        self.engine.committer.id
+    }
+
+    /// A number by which a [`Ledger`](crate::Ledger) tells the runs written from now on from those before.
+    #[doc(hidden)]
+    pub fn epoch(&self) -> u64 {
+        self.engine.committer.next_origin()
+    }
+
     /// Applies a batch. It is visible at once, and durable within a second or at the next [`sync`](Self::sync).
     ///
     /// This reads nothing. It waits only if writes are outrunning the device, if space must be reclaimed, or if the

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -16,6 +17,8 @@ pub(super) struct CommitLog {
     disk: Arc<Disk>,
     versions: Arc<Versions>,
     durable_sequence: AtomicU64,
+    /// When that last rose, or else when the store was opened.
+    committed: Mutex<Instant>,
     /// With the generation of the last durable superblock.
     log: Mutex<(Log, u64)>,
 }
@@ -23,7 +26,8 @@ pub(super) struct CommitLog {
 impl CommitLog {
     pub(super) fn new(disk: &Arc<Disk>, versions: &Arc<Versions>, superblock: &Superblock) -> Self {
         let log = Mutex::new((Log::after(superblock), superblock.generation));
-        Self { disk: disk.clone(), versions: versions.clone(), durable_sequence: superblock.sequence.into(), log }
+        let (durable_sequence, committed) = (superblock.sequence.into(), Mutex::new(Instant::now()));
+        Self { disk: disk.clone(), versions: versions.clone(), durable_sequence, committed, log }
     }
 
     pub(super) fn is_durable(&self, sequence: u64) -> bool {
@@ -43,7 +47,7 @@ impl CommitLog {
             return Ok(false);
         }
         self.disk.flush()?;
-        self.durable_sequence.fetch_max(durable_sequence + batches.len() as u64, Release);
+        self.advance(durable_sequence + batches.len() as u64);
         Ok(true)
     }
 
@@ -57,6 +61,17 @@ impl CommitLog {
         let (log, generation) = &mut *self.log.lock();
         log.release(superblock.sequence);
         *generation = superblock.generation;
-        self.durable_sequence.fetch_max(superblock.sequence, Release);
+        self.advance(superblock.sequence);
+    }
+
+    fn advance(&self, sequence: u64) {
+        if self.durable_sequence.fetch_max(sequence, Release) < sequence {
+            *self.committed.lock() = Instant::now();
+        }
+    }
+
+    /// How long ago the last commit was, and how many of the batches up to `sequence` it lacks.
+    pub(super) fn lag(&self, sequence: u64) -> (Duration, u64) {
+        (self.committed.lock().elapsed(), sequence.saturating_sub(self.durable_sequence.load(Acquire)))
     }
 }

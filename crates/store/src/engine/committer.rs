@@ -1,6 +1,7 @@
 //! Making batches durable: by a log record if they are few, and by a checkpoint otherwise.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -17,6 +18,8 @@ use crate::options::validate_label;
 use crate::tree::Tree;
 
 pub(crate) struct Committer {
+    /// That of the superblock, for those who must not wait for a checkpoint.
+    pub id: u128,
     health: Arc<Health>,
     versions: Arc<Versions>,
     runs: Arc<RunWriter>,
@@ -44,9 +47,10 @@ impl Committer {
         superblock: Superblock,
         manifest: Manifest,
     ) -> Self {
+        let id = superblock.id;
         let checkpoint = Mutex::new(Checkpoint { superblock, manifest, trees: vec![versions.tree()] });
         let (health, versions, runs, sealer) = (health.clone(), versions.clone(), runs.clone(), sealer.clone());
-        Self { health, versions, runs, sealer, log, checkpoint }
+        Self { id, health, versions, runs, sealer, log, checkpoint }
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
@@ -194,6 +198,16 @@ impl Committer {
     pub(crate) fn describe(&self) -> (Superblock, u64) {
         let checkpoint = self.checkpoint.lock();
         (checkpoint.superblock.clone(), 2 * checkpoint.manifest.place.capacity_bytes())
+    }
+
+    /// No run has this origin or a later one.
+    pub(crate) fn next_origin(&self) -> u64 {
+        self.runs.next_origin()
+    }
+
+    /// How long ago the last commit was, and how many batches have come since.
+    pub(crate) fn lag(&self) -> (Duration, u64) {
+        self.log.lag(self.versions.sequence())
     }
 
     pub(crate) fn set_label(&self, label: &str) -> Result<()> {

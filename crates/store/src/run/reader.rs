@@ -48,6 +48,8 @@ pub(crate) struct Reader {
     seams: Blocks,
     pub hits: AtomicU64,
     pub misses: AtomicU64,
+    /// The reads that failed, or failed their checksum.
+    pub faults: AtomicU64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -85,7 +87,8 @@ impl Reader {
         let [blocks, seams] = [11, 1]
             .map(|parts| cache_bytes / 32 * parts)
             .map(|bytes| Cache::with_weighter((bytes >> 14) as usize + 16, bytes, ByMemory));
-        Self { disk, ahead, indexes, blocks, seams, hits: AtomicU64::new(0), misses: AtomicU64::new(0) }
+        let (hits, misses, faults) = Default::default();
+        Self { disk, ahead, indexes, blocks, seams, hits, misses, faults }
     }
 
     pub(crate) fn cached_bytes(&self) -> u64 {
@@ -144,6 +147,7 @@ impl Reader {
     }
 
     fn suspect(&self, run: &Run) -> Suspect {
+        self.faults.fetch_add(1, Relaxed);
         tracing::warn!("the run at byte {} is damaged; trying its parity", run.extents[0].offset);
         self.read_all(run).0
     }
