@@ -34,6 +34,11 @@ impl Bucket {
         Ok(Bucket { client: Client::new(settings, name)?, layout: Layout { prefix: prefix.into() } })
     }
 
+    /// The store, the bucket and the prefix, as one URL without credentials.
+    pub fn address(&self) -> String {
+        self.client.address() + &self.layout.prefix
+    }
+
     pub(crate) fn manifest(&self, name: &str) -> Result<Option<Manifest>> {
         let key = self.layout.manifest(name);
         self.get_checked(&key, |bytes| Manifest::decode(&key, &bytes))

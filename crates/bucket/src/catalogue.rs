@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use pandofs_stream::Provenance;
+
 use crate::location::check_name;
 use crate::manifest::fetched_bytes;
 use crate::s3::Listed;
@@ -20,11 +22,13 @@ pub struct Stored {
 }
 
 /// What a manifest says of its snapshot.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Summary {
     /// Its identity.
     pub identity: u128,
+    /// Its source and time, if `pandofs snapshot` took it.
+    pub provenance: Option<Provenance>,
     /// About the size of its files, without their holes.
     pub weight_bytes: u64,
     /// What a pull to an empty volume fetches.
@@ -43,6 +47,7 @@ impl Bucket {
                     identity: manifest.identity,
                     weight_bytes: manifest.weight_bytes,
                     pull_bytes: fetched_bytes(&manifest.route(|_| false)),
+                    provenance: manifest.provenance,
                 }),
                 Err(error @ (Error::Damaged { .. } | Error::Unsupported(_))) => Err(error),
                 Err(error) => return Err(error),
@@ -66,6 +71,19 @@ impl Bucket {
             self.client.get(&key)?.map(|_| key).ok_or_else(|| Error::NoSnapshot(name.into()))
         })?;
         parallel::map(keys, |key| self.client.delete(&key)).map(drop)
+    }
+
+    /// Removes each of these names that still has the snapshot with the given identity, and passes over the others.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Damaged`] or [`Error::Unsupported`] if a manifest cannot be read. Others may have been removed then.
+    pub fn remove_unchanged(&self, snapshots: &[(&str, u128)]) -> Result<()> {
+        let remove = |&(name, identity): &(&str, u128)| match self.manifest(name)? {
+            Some(manifest) if manifest.identity == identity => self.client.delete(&self.layout.manifest(name)),
+            _ => Ok(()),
+        };
+        parallel::map(snapshots, remove).map(drop)
     }
 
     /// The snapshots in a listing of manifests, and when each was pushed.

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
+use pandofs_stream::Provenance;
+
 use crate::layout::Object;
 use crate::location::check_name;
 use crate::manifest::{Manifest, Piece, fetched_bytes, requests};
@@ -15,6 +17,7 @@ pub struct Download<'a> {
     bucket: &'a Bucket,
     name: String,
     identity: u128,
+    provenance: Option<Provenance>,
     /// Empty if the volume has the snapshot already.
     route: Vec<Piece>,
     spool: Option<Spool>,
@@ -34,14 +37,15 @@ impl Bucket {
         let identity = manifest.identity;
         let route = if held.contains(&identity) { Vec::new() } else { manifest.route(|base| held.contains(&base)) };
         let spool = spool.filter(|_| requests(&route).count() > 1).and_then(|root| Spool::open(root, identity));
-        Ok(Download { spool, ..Download::along(self, name, identity, route) })
+        Ok(Download { spool, ..Download::along(self, name, &manifest, route) })
     }
 }
 
 impl<'a> Download<'a> {
     /// One that fetches `route`, and keeps nothing for a second try.
-    pub(crate) fn along(bucket: &'a Bucket, name: &str, identity: u128, route: Vec<Piece>) -> Self {
-        Download { bucket, name: name.into(), identity, route, spool: None }
+    pub(crate) fn along(bucket: &'a Bucket, name: &str, manifest: &Manifest, route: Vec<Piece>) -> Self {
+        let (identity, provenance) = (manifest.identity, manifest.provenance.clone());
+        Download { bucket, name: name.into(), identity, provenance, route, spool: None }
     }
 
     /// The identity of the snapshot that the streams end with.
@@ -62,7 +66,7 @@ impl<'a> Download<'a> {
     /// the receiver must ask for this [identity](Self::identity).
     pub fn write_to(&self, mut output: impl Write, progress: impl Fn(u64)) -> Result<()> {
         if self.route.is_empty() {
-            pandofs_stream::send_unchanged(self.identity, &mut output)?;
+            pandofs_stream::send_unchanged(self.identity, self.provenance.clone(), &mut output)?;
         }
         parallel::in_order(
             requests(&self.route).map(Ok),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::time::Duration;
 
-use pandofs_stream::Frames;
+use pandofs_stream::{Frames, Provenance};
 
 use crate::layout::Object;
 use crate::lease::{Lease, Purpose};
@@ -25,6 +25,8 @@ const SWEEP_POLL: Duration = Duration::from_secs(1);
 pub struct Outgoing {
     /// Its identity.
     pub identity: u128,
+    /// Its source and time, if it has them.
+    pub provenance: Option<Provenance>,
     /// Its [weight](pandofs_stream::Snapshot::weight_bytes).
     pub weight_bytes: u64,
     /// The snapshots that its stream could be based on, best first.
@@ -116,7 +118,8 @@ impl Bucket {
                 // Only a manifest that is read after the wait is sure to keep its objects.
                 || self.grow(self.closest_manifest(&markers, snapshot)?, snapshot, &mut upload),
             );
-            let manifest = manifest?;
+            let mut manifest = manifest?;
+            manifest.provenance.clone_from(&snapshot.provenance);
             Ok(marked.and_then(|()| self.publish(lease, name, &manifest, overwrite))?)
         })
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::lease::Purpose;
+use crate::manifest::Manifest;
 use crate::{Bucket, Error, Result, parallel};
 
 impl Bucket {
@@ -32,6 +33,26 @@ impl Bucket {
             parallel::map(keys, |key| lease.client.delete(&key))?;
             Ok(Some(freed_bytes))
         })
+    }
+
+    /// The size of the objects that only the snapshots with these names need.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Damaged`] or [`Error::Unsupported`] if any manifest of the bucket cannot be read.
+    pub fn exclusive_bytes(&self, names: &HashSet<&str>) -> Result<u64> {
+        let listed = self.client.list(&self.layout.manifests())?;
+        let (mut theirs, mut others) = (HashSet::new(), HashSet::new());
+        parallel::in_order(
+            self.named(&listed).map(Ok),
+            |(name, _)| Ok((name, self.manifest(name)?)),
+            |(name, manifest)| {
+                let objects = if names.contains(name) { &mut theirs } else { &mut others };
+                objects.extend(manifest.iter().flat_map(Manifest::objects));
+                Ok(())
+            },
+        )?;
+        Ok(theirs.difference(&others).map(|object| u64::from(object.size_bytes)).sum())
     }
 
     fn needed_keys(&self) -> Result<HashSet<String>> {

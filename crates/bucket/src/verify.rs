@@ -40,7 +40,7 @@ impl Bucket {
         let (mut restored, mut sound): (&[Piece], _) = (&[], HashSet::new());
         for (name, route, manifest) in &readable {
             let rest = route.strip_prefix(restored).unwrap_or(route);
-            let verdict = restore(&Download::along(self, name, manifest.identity, rest.to_vec())).and_then(|()| {
+            let verdict = restore(&Download::along(self, name, manifest, rest.to_vec())).and_then(|()| {
                 restored = route;
                 sound.extend(route.iter().map(|piece| piece.object));
                 Ok(self.check_history(manifest, &mut sound)?)

@@ -35,13 +35,17 @@ pub(crate) fn output_failure(error: io::Error) -> Failure {
 }
 
 /// Prints aligned columns. Those numbered in `numeric` are aligned to the right.
-pub(crate) fn print_table<const N: usize>(heading: [&str; N], numeric: &[usize], rows: &[[String; N]]) -> Result<()> {
-    let heading = heading.map(String::from);
-    let lines = || std::iter::once(&heading).chain(rows);
-    let widths: [usize; N] =
-        std::array::from_fn(|column| lines().map(|row| row[column].chars().count()).max().unwrap_or(0));
+pub(crate) fn print_table<'a>(
+    heading: impl IntoIterator<Item = &'a str>,
+    numeric: &[usize],
+    rows: &[impl AsRef<[String]>],
+) -> Result<()> {
+    let heading = Vec::from_iter(heading.into_iter().map(String::from));
+    let lines = || std::iter::once(&heading[..]).chain(rows.iter().map(AsRef::as_ref));
+    let width = |column: usize| lines().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..heading.len()).map(width));
     lines().try_for_each(|row| {
-        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
             if numeric.contains(&column) { format!("{cell:>width$}") } else { format!("{cell:width$}") }
         });
         print(cells.collect::<Vec<_>>().join("  ").trim_end())
@@ -60,6 +64,12 @@ impl SpelledPath {
             text.extend(chunk.invalid().escape_ascii().map(char::from));
         }
         Self(text)
+    }
+}
+
+impl From<SpelledPath> for String {
+    fn from(path: SpelledPath) -> Self {
+        path.0
     }
 }
 

@@ -51,7 +51,7 @@ fn list_gives_paths_that_commands_accept() {
     let listing = pandofs!("list", "--json").current_dir(mount.path("a")).json();
     let row = json!({
         "path": "string", "origin": "string", "read_only": "bool", "created_unix_seconds": "integer",
-        "age_seconds": "integer", "branch": null,
+        "age_seconds": "integer", "branch": null, "provenance": null, "space": null,
     });
     assert_form(&listing, &json!({ "clones": [row] }));
     let snapshot = json!([mount.path("daily/monday"), mount.path("b"), true]);

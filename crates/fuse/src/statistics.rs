@@ -29,6 +29,8 @@ pub struct RequestStatistics {
     pub p99: Duration,
     /// The worst latency.
     pub max: Duration,
+    /// For latencies from 4 µs to 17 s, each four times the one before, how many requests took less.
+    pub counts_below: Vec<(Duration, u64)>,
 }
 
 pub(crate) struct Statistics(Box<[Histogram]>);
@@ -84,7 +86,11 @@ impl Histogram {
             Duration::from_nanos(upper_bound(bucket)).min(max)
         };
         let (errors, total) = (self.errors.load(Relaxed), Duration::from_nanos(self.total_nanoseconds.load(Relaxed)));
-        RequestStatistics { kind, count, errors, total, p50: percentile(50), p99: percentile(99), max }
+        // A bucket starts at each power of two, so these counts are exact.
+        let bounds = (12..=34).step_by(2).map(|power| 1 << power);
+        let counts_below =
+            bounds.map(|bound| (Duration::from_nanos(bound), running_counts[bucket_of(bound) - 1])).collect();
+        RequestStatistics { kind, count, errors, total, p50: percentile(50), p99: percentile(99), max, counts_below }
     }
 }
 
@@ -121,6 +127,8 @@ mod tests {
         let [read] = &statistics.report()[..] else { panic!("only one kind was recorded") };
         assert_eq!((read.kind, read.count, read.errors), ("read", 1000, 10));
         assert_eq!((read.total.as_micros(), read.max.as_micros()), (500_500, 1000));
+        let counts = Vec::from_iter(read.counts_below.iter().map(|(bound, count)| (bound.as_micros(), *count)));
+        assert_eq!(counts[..5], [(4, 4), (16, 16), (65, 65), (262, 262), (1048, 1000)]);
         assert!((500..=562).contains(&read.p50.as_micros()) && (990..=1000).contains(&read.p99.as_micros()));
     }
 }

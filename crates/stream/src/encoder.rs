@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_step_that_a_receiver_would_refuse_is_not_sent() {
-        let mut encoder = Encoder::new(Vec::new(), &Heading { identity: 1, base: None });
+        let mut encoder = Encoder::new(Vec::new(), &Heading { identity: 1, base: None, provenance: None });
         let refused = encoder.step(Path::new("name"), Step::Link(Path::new("/absolute")));
         assert!(matches!(refused, Err(Error::Unsendable { path, .. }) if path == Path::new("name")));
     }

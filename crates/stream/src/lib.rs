@@ -43,6 +43,7 @@ use std::path::{Path, PathBuf};
 
 pub use error::{Error, Result};
 pub use frame::Frames;
+pub use pandofs_volume::Provenance;
 pub use receive::{ReceiveOptions, Received, receive};
 pub use send::{send, send_unchanged};
 pub use snapshot::Snapshot;

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{self as volume, Kind, NodePath, Publish, Stage, Stale, Volume};
+use pandofs_volume::{self as volume, Kind, NodePath, Provenance, Publish, Stage, Stale, Volume};
 
 use crate::error::At;
 use crate::frame::Frames;
@@ -50,7 +50,7 @@ pub fn receive(volume: &Volume, input: impl Read, destination: &NodePath, option
         return Err(Error::WrongSnapshot { expected, received: identity });
     }
     let publish = Publish::new().replace(options.replace).read_only(true).identity(identity);
-    Ok(Received { stale: tree.stage.publish_at(destination, publish).at(path)? })
+    Ok(Received { stale: tree.stage.publish_copy(destination, publish, tree.provenance).at(path)? })
 }
 
 /// Publishing checks all this again. Checking now saves waiting for a stream that has nowhere to go.
@@ -88,6 +88,7 @@ fn build(volume: &Volume, mut frames: Frames<impl Read>) -> Result<Growing> {
 /// The tree that one stream builds.
 struct Growing {
     identity: u128,
+    provenance: Option<Provenance>,
     /// A hidden clone, so that the snapshot itself may be renamed or removed meanwhile.
     base: Option<Stage>,
     stage: Stage,
@@ -107,7 +108,7 @@ impl Growing {
             (_, Some(_)) => return Err(Error::WrongBase { offset }),
         };
         let stage = base.as_ref().map_or_else(|| volume.stage(), Stage::fork).at(&path)?;
-        Ok(Growing { identity: heading.identity, base, stage, path })
+        Ok(Growing { identity: heading.identity, provenance: heading.provenance, base, stage, path })
     }
 
     fn apply_remaining_frames(&mut self, frames: &mut Frames<impl Read>) -> Result<()> {
@@ -148,9 +149,9 @@ impl Growing {
             Step::Punch(bytes) => stage.punch(path, bytes),
             Step::Write(offset, data) => stage.write(path, offset, data),
             Step::SetFlags(flags) => stage.set_flags(path, flags),
-            Step::Mark(Mark { origin, created, identity }) => {
+            Step::Mark(Mark { origin, created, identity, provenance }) => {
                 let origin = origin.map(|origin| Path::new("/").join(origin));
-                stage.mark_clone(path, &origin.unwrap_or_default(), created, identity)
+                stage.mark_clone(path, &origin.unwrap_or_default(), created, identity, provenance)
             }
         }
     }

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use pandofs_volume::codec::Encode;
-use pandofs_volume::{FILE_BYTES_MAX, Flags, Metadata, NAME_BYTES_MAX, New, Timestamp};
+use pandofs_volume::{FILE_BYTES_MAX, Flags, Metadata, NAME_BYTES_MAX, New, Provenance, Timestamp};
 
 use crate::wire::{Malformed, Reader};
 
@@ -28,8 +28,10 @@ const MARK: u8 = 12;
 
 const IMMUTABLE: u8 = 1;
 const APPEND_ONLY: u8 = 2;
+const HAS_BASE: u8 = 1;
 const HAS_ORIGIN: u8 = 1;
 const HAS_IDENTITY: u8 = 2;
+const HAS_PROVENANCE: u8 = 4;
 
 /// No volume takes a longer path, and without a limit a stream could grow one for ever.
 const PATH_BYTES_MAX: usize = 1 << 20;
@@ -41,26 +43,29 @@ pub(crate) struct Heading {
     pub(crate) identity: u128,
     /// The identity of the base, and the sender's path to it, which serves only to name it when it is missing.
     pub(crate) base: Option<(u128, PathBuf)>,
+    pub(crate) provenance: Option<Provenance>,
 }
 
 impl Heading {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.identity.to_le_bytes());
-        out.push(self.base.is_some().into());
+        out.push(bit(self.base.is_some(), HAS_BASE) | bit(self.provenance.is_some(), HAS_PROVENANCE));
         if let Some((identity, path)) = &self.base {
             out.extend_from_slice(&identity.to_le_bytes());
             out.string(bytes_of(path));
         }
+        self.provenance.iter().for_each(|provenance| out.string(&provenance.encode()));
     }
 
     pub(crate) fn decode(reader: &mut Reader) -> Result<Heading, Malformed> {
         let identity = u128::from_le_bytes(reader.array()?);
-        let base = match reader.byte()? {
-            0 => None,
-            1 => Some((u128::from_le_bytes(reader.array()?), OsStr::from_bytes(reader.string()?).into())),
-            _ => return Err("the heading is malformed"),
+        let [has_base, has_provenance] =
+            bits(reader, [HAS_BASE, HAS_PROVENANCE]).or(Err("the heading is malformed"))?;
+        let base = match has_base {
+            true => Some((u128::from_le_bytes(reader.array()?), OsStr::from_bytes(reader.string()?).into())),
+            false => None,
         };
-        Ok(Heading { identity, base })
+        Ok(Heading { identity, base, provenance: has_provenance.then(|| provenance(reader)).transpose()? })
     }
 }
 
@@ -78,6 +83,7 @@ pub(crate) struct Mark<'a> {
     pub(crate) origin: Option<&'a Path>,
     pub(crate) created: Timestamp,
     pub(crate) identity: Option<u128>,
+    pub(crate) provenance: Option<Provenance>,
 }
 
 /// One change to the current path. Paths in a step are relative to the root of a tree, and never lead out of it.
@@ -133,11 +139,13 @@ impl Step<'_> {
             Step::SetFlags(flags) => {
                 out.extend([SET_FLAGS, bit(flags.immutable, IMMUTABLE) | bit(flags.append_only, APPEND_ONLY)]);
             }
-            Step::Mark(Mark { origin, created, identity }) => {
-                out.extend([MARK, bit(origin.is_some(), HAS_ORIGIN) | bit(identity.is_some(), HAS_IDENTITY)]);
+            Step::Mark(Mark { origin, created, identity, provenance }) => {
+                let has = bit(origin.is_some(), HAS_ORIGIN) | bit(identity.is_some(), HAS_IDENTITY);
+                out.extend([MARK, has | bit(provenance.is_some(), HAS_PROVENANCE)]);
                 put_timestamp(out, *created);
                 origin.inspect(|origin| out.string(bytes_of(origin)));
                 out.extend(identity.iter().flat_map(|identity| identity.to_le_bytes()));
+                provenance.iter().for_each(|provenance| out.string(&provenance.encode()));
             }
         }
     }
@@ -217,17 +225,28 @@ fn bit(is_set: bool, bit: u8) -> u8 {
     if is_set { bit } else { 0 }
 }
 
-fn bits(reader: &mut Reader, known: [u8; 2]) -> Result<[bool; 2], Malformed> {
+fn bits<const N: usize>(reader: &mut Reader, known: [u8; N]) -> Result<[bool; N], Malformed> {
     match reader.byte()? {
-        byte if byte & !(known[0] | known[1]) == 0 => Ok(known.map(|bit| byte & bit != 0)),
+        byte if byte & !known.iter().sum::<u8>() == 0 => Ok(known.map(|bit| byte & bit != 0)),
         _ => Err("a record has unknown flags"),
     }
 }
 
 fn mark<'a>(reader: &mut Reader<'a>) -> Result<Mark<'a>, Malformed> {
-    let ([has_origin, has_identity], created) = (bits(reader, [HAS_ORIGIN, HAS_IDENTITY])?, timestamp(reader)?);
-    let origin = has_origin.then(|| path(reader)).transpose()?;
-    Ok(Mark { origin, created, identity: has_identity.then(|| reader.array().map(u128::from_le_bytes)).transpose()? })
+    let [has_origin, has_identity, has_provenance] = bits(reader, [HAS_ORIGIN, HAS_IDENTITY, HAS_PROVENANCE])?;
+    if has_provenance && !has_identity {
+        return Err("a clone that is no snapshot has a provenance");
+    }
+    Ok(Mark {
+        created: timestamp(reader)?,
+        origin: has_origin.then(|| path(reader)).transpose()?,
+        identity: has_identity.then(|| reader.array().map(u128::from_le_bytes)).transpose()?,
+        provenance: has_provenance.then(|| provenance(reader)).transpose()?,
+    })
+}
+
+fn provenance(reader: &mut Reader) -> Result<Provenance, Malformed> {
+    Provenance::decode(reader.string()?).or(Err("a snapshot's source or time is malformed"))
 }
 
 fn bytes_of(path: &Path) -> &[u8] {

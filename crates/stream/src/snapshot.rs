@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Kind, Timestamp, Tree, View};
+use pandofs_volume::{CloneInfo, Kind, Provenance, Timestamp, Tree, View};
 
 use crate::error::At;
 use crate::{Error, Result};
@@ -20,6 +20,7 @@ pub struct Snapshot {
     pub(crate) created: Timestamp,
     origin: PathBuf,
     identity: u128,
+    provenance: Option<Provenance>,
 }
 
 impl Snapshot {
@@ -30,15 +31,22 @@ impl Snapshot {
     /// [`Error::NotASnapshot`] for anything else that is there, and [`Error::Volume`] if nothing is.
     pub fn open(view: &View, path: &Path) -> Result<Snapshot> {
         let tree = view.tree(path).at(path)?;
-        let info = tree.clone_info().at(path)?;
-        let found = info.and_then(|info| Some((info.identity?, info.created, info.origin)));
-        let (identity, created, origin) = found.ok_or_else(|| Error::NotASnapshot(path.to_owned()))?;
-        Ok(Snapshot { view: view.clone(), tree, path: path.to_owned(), created, origin, identity })
+        let Some(CloneInfo { identity: Some(identity), created, origin, provenance, .. }) =
+            tree.clone_info().at(path)?
+        else {
+            return Err(Error::NotASnapshot(path.to_owned()));
+        };
+        Ok(Snapshot { view: view.clone(), tree, path: path.to_owned(), created, origin, identity, provenance })
     }
 
     /// The number that names these contents in every volume that has received them.
     pub fn identity(&self) -> u128 {
         self.identity
+    }
+
+    /// Its source and time, if `pandofs snapshot` took it.
+    pub fn provenance(&self) -> Option<&Provenance> {
+        self.provenance.as_ref()
     }
 
     /// About how long its whole stream is before compression. This reads all its metadata and none of its data.

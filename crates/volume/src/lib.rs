@@ -72,7 +72,9 @@ pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options,
 #[doc(hidden)]
 pub use api::{BranchInfo, Held, MergeOptions, Merged, Occupants, Renewed};
 #[doc(hidden)]
-pub use schema::BranchTerms;
+pub use schema::{BranchTerms, LocalTime, Provenance, Scrubbed, SnapshotSource};
+#[doc(hidden)]
+pub use view::CloneSpace;
 
 pub use api::{CloneOptions, Metadata, Publish, Stage};
 pub use attributes::{Attributes, Caller, Flags, Kind, New, NodeId, NodePath, Privileges, SetAttributes};

@@ -11,7 +11,7 @@ use crate::blocks::reserved_blocks;
 use crate::change::{Outcome, Plan, Planner, Serials, Stamp, Terms, Writer};
 use crate::error::unless_damaged;
 use crate::files::Files;
-use crate::schema::{Family, HEADER_KEY, Header, Inode, Number, Place, with_merges};
+use crate::schema::{Family, HEADER_KEY, Header, Inode, Number, Place, Scrubbed, with_merges};
 use crate::short_numbers::ShortNumbers;
 use crate::time::Clock;
 use crate::upkeep::{Upkeep, Worker};
@@ -57,6 +57,8 @@ struct Parts {
     upkeep: Arc<Upkeep>,
     worker: Worker,
     cache: Mutex<Option<Weak<dyn GivesWay>>>,
+    /// The last scrub, once it has been asked for or made.
+    known_scrub: Mutex<Option<Scrubbed>>,
 }
 
 /// A cache above the volume that keeps trees or removed files in use, and so holds space.
@@ -133,7 +135,8 @@ impl Volume {
         writer.migrate(progress)?;
         upkeep.open(reserved_blocks)?;
         let worker = Worker::start(&upkeep)?;
-        let parts = Arc::new(Parts { clock, files, writer, numbers, upkeep, worker, cache: Mutex::default() });
+        let (cache, known_scrub) = Default::default();
+        let parts = Arc::new(Parts { clock, files, writer, numbers, upkeep, worker, cache, known_scrub });
         let volume = Volume { parts, cancel: Cancel::default() };
         volume.resume_migration()?;
         Ok(volume)
@@ -164,6 +167,10 @@ impl Volume {
 
     pub(crate) fn clock(&self) -> &Clock {
         &self.parts.clock
+    }
+
+    pub(crate) fn known_scrub(&self) -> &Mutex<Option<Scrubbed>> {
+        &self.parts.known_scrub
     }
 
     pub(crate) fn is_same(&self, other: &Volume) -> bool {

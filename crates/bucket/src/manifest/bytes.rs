@@ -1,5 +1,6 @@
 //! A manifest as it is stored.
 
+use pandofs_stream::Provenance;
 use sha2::{Digest, Sha256};
 
 use super::{Increment, Manifest, Piece};
@@ -9,11 +10,14 @@ use crate::{Error, Result};
 const MAGIC: [u8; 8] = *b"pandoman";
 /// The version in the low half, and feature flags, of which there are none yet, in the high half.
 const FORMAT: u32 = 1;
+/// The same with a provenance at the end. A snapshot that has none needs no more than version 1.
+const FORMAT_WITH_PROVENANCE: u32 = 2;
 const DIGEST_BYTES: usize = 32;
 
 impl Manifest {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut out = [&MAGIC[..], &FORMAT.to_le_bytes(), &self.identity.to_le_bytes()].concat();
+        let format = if self.provenance.is_some() { FORMAT_WITH_PROVENANCE } else { FORMAT };
+        let mut out = [&MAGIC[..], &format.to_le_bytes(), &self.identity.to_le_bytes()].concat();
         out.extend([self.weight_bytes, self.whole_weight_bytes].map(u64::to_le_bytes).as_flattened());
         out.extend([self.history.len() as u32, self.whole_at as u32].map(u32::to_le_bytes).as_flattened());
         put_pieces(&mut out, &self.whole);
@@ -21,6 +25,7 @@ impl Manifest {
             out.extend(increment.base.to_le_bytes());
             put_pieces(&mut out, &increment.pieces);
         }
+        out.extend(self.provenance.iter().flat_map(Provenance::encode));
         out.extend(Sha256::digest(&out));
         out
     }
@@ -33,10 +38,13 @@ impl Manifest {
         if take(&mut rest) != Some(MAGIC) {
             return Err(damaged("it is not a manifest"));
         }
-        if take(&mut rest) != Some(FORMAT.to_le_bytes()) {
-            return Err(Error::Unsupported(key.into()));
-        }
-        take_manifest(&mut rest).filter(|_| rest.is_empty()).ok_or_else(|| damaged("it is malformed"))
+        let manifest = match take_u32(&mut rest) {
+            Some(FORMAT) => take_manifest(&mut rest).filter(|_| rest.is_empty()),
+            Some(FORMAT_WITH_PROVENANCE) => take_manifest(&mut rest)
+                .and_then(|manifest| Some(Manifest { provenance: Some(Provenance::decode(rest).ok()?), ..manifest })),
+            _ => return Err(Error::Unsupported(key.into())),
+        };
+        manifest.ok_or_else(|| damaged("it is malformed"))
     }
 }
 
@@ -46,7 +54,8 @@ impl Manifest {
 pub fn fuzz_manifest(body: &[u8]) {
     use super::{fetched_bytes, requests};
 
-    let mut bytes = [&MAGIC[..], &FORMAT.to_le_bytes(), body].concat();
+    let format = if body.len() % 2 == 0 { FORMAT } else { FORMAT_WITH_PROVENANCE };
+    let mut bytes = [&MAGIC[..], &format.to_le_bytes(), body].concat();
     bytes.extend(Sha256::digest(&bytes));
     if let Ok(mut manifest) = Manifest::decode("key", &bytes) {
         assert_eq!(manifest.encode(), bytes);
@@ -83,7 +92,12 @@ fn take_manifest(rest: &mut &[u8]) -> Option<Manifest> {
     let whole = take_pieces(rest)?;
     let increment = |_| Some(Increment { base: u128::from_le_bytes(take(rest)?), pieces: take_pieces(rest)? });
     let history = (0..increments).map(increment).collect::<Option<_>>()?;
-    let manifest = Manifest { identity, weight_bytes, whole, whole_weight_bytes, history, whole_at: whole_at as usize };
+    let manifest = Manifest {
+        whole_weight_bytes,
+        history,
+        whole_at: whole_at as usize,
+        ..Manifest::new(identity, weight_bytes, whole)
+    };
     (whole_at <= increments).then_some(manifest)
 }
 
@@ -104,8 +118,15 @@ mod tests {
 
     #[test]
     fn a_manifest_comes_back_and_no_changed_byte_makes_its_reader_panic() {
-        let bytes = after_days(2).encode();
-        assert_eq!(Manifest::decode("key", &bytes).unwrap(), after_days(2));
+        let provenance = Provenance::decode(&[&[0; 40][..], b"\x04host/path"].concat()).unwrap();
+        [None, Some(provenance)]
+            .into_iter()
+            .for_each(|provenance| change_each_byte(Manifest { provenance, ..after_days(2) }));
+    }
+
+    fn change_each_byte(manifest: Manifest) {
+        let bytes = manifest.encode();
+        assert_eq!(Manifest::decode("key", &bytes).unwrap(), manifest);
         for at in 0..bytes.len() - DIGEST_BYTES {
             let mut changed = bytes.clone();
             changed[at] ^= 0xff;

@@ -7,6 +7,8 @@ mod bytes;
 #[cfg(fuzzing)]
 pub use bytes::fuzz_manifest;
 
+use pandofs_stream::Provenance;
+
 use crate::layout::Object;
 
 /// A request costs about as much time and money as moving this many bytes more.
@@ -20,6 +22,7 @@ const INCREMENTS_BEFORE_WHOLE_MAX: usize = 100;
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Manifest {
     pub(crate) identity: u128,
+    pub(crate) provenance: Option<Provenance>,
     pub(crate) weight_bytes: u64,
     /// The stream of this snapshot or of an ancestor, and the weight of that.
     whole: Vec<Piece>,
@@ -68,7 +71,15 @@ fn pieces_of(increments: &[Increment]) -> impl Iterator<Item = Piece> {
 
 impl Manifest {
     pub(crate) fn new(identity: u128, weight_bytes: u64, whole: Vec<Piece>) -> Manifest {
-        Manifest { identity, weight_bytes, whole, whole_weight_bytes: weight_bytes, history: Vec::new(), whole_at: 0 }
+        Manifest {
+            identity,
+            provenance: None,
+            weight_bytes,
+            whole,
+            whole_weight_bytes: weight_bytes,
+            history: Vec::new(),
+            whole_at: 0,
+        }
     }
 
     /// Makes this the manifest of the snapshot that `pieces` make from it.

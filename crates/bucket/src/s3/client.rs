@@ -53,6 +53,12 @@ impl Client {
         Client { guard: Arc::new(guard), ..self.clone() }
     }
 
+    /// What the URL of every key starts with.
+    pub(crate) fn address(&self) -> String {
+        let url = self.bucket.base_url();
+        url.origin().ascii_serialization() + url.path()
+    }
+
     pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
         Ok(self.found(self.request(Request::Get(key))?)?.map(|reply| reply.body))
     }

@@ -16,6 +16,8 @@ pub(crate) enum Claim<'a> {
     Copy(&'a Address),
     /// It makes, replaces or removes it.
     Change(&'a Address),
+    /// It makes or removes entries of it.
+    ChangeEntries(&'a Address),
 }
 
 pub(crate) struct Guest {
@@ -39,8 +41,10 @@ impl Guest {
     /// A guest's addresses are numbers of their own choosing, so nothing about them is taken on trust.
     pub(super) fn authorize(&self, volume: &Volume, claims: Option<Vec<Claim>>) -> Result<()> {
         for claim in claims.ok_or_else(Self::refusal)? {
-            let (Claim::Copy(address) | Claim::Change(address)) = claim;
-            if !self.is_granted(volume, &address.path(), matches!(claim, Claim::Copy(_))).unwrap_or(false) {
+            let (Claim::Copy(address) | Claim::Change(address) | Claim::ChangeEntries(address)) = claim;
+            let mut path = address.path();
+            path.below.extend(matches!(claim, Claim::ChangeEntries(_)).then_some("any"));
+            if !self.is_granted(volume, &path, matches!(claim, Claim::Copy(_))).unwrap_or(false) {
                 let advice = "root or the mount's owner can grant it with `pandofs allow`";
                 return Err(Failure::new("not permitted").advice(advice).about(address));
             }

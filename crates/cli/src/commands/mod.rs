@@ -18,6 +18,7 @@ mod list;
 mod manual;
 pub(crate) mod mkfs;
 mod mount;
+mod retention;
 mod rm;
 mod run;
 mod stats;
@@ -30,6 +31,7 @@ use self::archives::{export, import};
 use self::audit::{check, salvage, scrub};
 use self::backups::{bucket, pull, push, receive, send};
 use self::branches::{branch, merge, reset};
+use self::retention::{prune, snapshot};
 use crate::call::{Registered, register};
 use crate::failure::Result;
 
@@ -51,13 +53,17 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<merge::MayMergeInto>(),
     register::<merge::Merge>(),
     register::<pull::PreparePull>(),
+    register::<push::NotePush>(),
     register::<push::Survey>(),
     register::<receive::ReceiveSnapshot>(),
     register::<reset::Reset>(),
+    register::<retention::directory::Prune>(),
     register::<rm::Remove>(),
     register::<run::job::KeepJob>(),
     register::<run::job::SourceOf>(),
     register::<send::SendSnapshot>(),
+    register::<snapshot::TakeSnapshot>(),
+    register::<stats::Expose>(),
     register::<stats::Sample>(),
     register::<sync::MakeDurable>(),
 ];
@@ -90,6 +96,8 @@ pub(crate) enum CommandLine {
     Branch(branch::Arguments),
     Reset(reset::Arguments),
     Merge(merge::Arguments),
+    Snapshot(snapshot::Arguments),
+    Prune(prune::Arguments),
     Rm(rm::Arguments),
     #[command(alias = "ls")]
     List(list::Arguments),
@@ -151,6 +159,8 @@ impl CommandLine {
             Self::Reset(arguments) => reset::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
             Self::Allow(arguments) => allow::run(arguments),
+            Self::Snapshot(arguments) => snapshot::run(arguments),
+            Self::Prune(arguments) => prune::run(arguments),
             Self::Rm(arguments) => rm::run(arguments),
             Self::List(arguments) => list::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),

@@ -46,7 +46,10 @@ fn advice_for_store(error: &StoreError) -> Option<&'static str> {
         StoreError::Unsupported(_) => UPGRADE,
         StoreError::InUse => "unmount it, or wait for the command that has it open",
         StoreError::NotEmpty => "pass --force to overwrite what it holds",
-        StoreError::Full => "remove something, make room on the image's host, or raise the size with `pandofs grow`",
+        StoreError::Full => {
+            "see what holds the space with `pandofs list --space`, free some with `pandofs prune` or `pandofs rm`, \
+             make room on the image's host, or raise the size with `pandofs grow`"
+        }
         StoreError::ReadOnly(_) => "mend the cause, if any, and mount it again for writing",
         StoreError::Damaged(_) => DAMAGED,
         _ => return None,

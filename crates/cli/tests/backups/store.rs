@@ -128,7 +128,7 @@ fn the_listing_has_a_fixed_form() {
     let listing = store.bucket("list", "o").arg("--json").json();
     let row = json!({
         "name": "string", "pushed_unix_seconds": "integer", "identity": "string", "size_bytes": "integer",
-        "pull_bytes": "integer",
+        "pull_bytes": "integer", "provenance": null,
     });
     assert_form(&listing, &json!({ "snapshots": [row] }));
     assert_eq!(listing["snapshots"][0]["size_bytes"], 100_080);
@@ -138,6 +138,7 @@ fn the_listing_has_a_fixed_form() {
     store.put("pandofs/snapshots/one.snapshot", b"garbage");
     let row = json!({
         "name": "string", "pushed_unix_seconds": "integer", "identity": null, "size_bytes": null, "pull_bytes": null,
+        "provenance": null,
     });
     assert_form(&store.bucket("list", "").arg("--json").json_with_status(1), &json!({ "snapshots": [row] }));
 }

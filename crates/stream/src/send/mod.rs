@@ -11,7 +11,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use pandofs_volume::{Contents, Entry, Flags, Kind, Metadata, New, Tree, Walk};
+use pandofs_volume::{Contents, Entry, Flags, Kind, Metadata, New, Provenance, Tree, Walk};
 
 use self::agenda::Agenda;
 use self::changes::Pair;
@@ -34,8 +34,11 @@ use crate::{Result, Snapshot, join};
 /// [`Volume`](crate::Error::Volume), [`Unsendable`](crate::Error::Unsendable) or [`Output`](crate::Error::Output). What
 /// was written then reads as a cut stream.
 pub fn send(snapshot: &Snapshot, base: Option<&Snapshot>, output: impl Write) -> Result<u64> {
-    let heading =
-        Heading { identity: snapshot.identity(), base: base.map(|base| (base.identity(), base.path.clone())) };
+    let heading = Heading {
+        identity: snapshot.identity(),
+        base: base.map(|base| (base.identity(), base.path.clone())),
+        provenance: snapshot.provenance().cloned(),
+    };
     let sender = Sender {
         encoder: Encoder::new(output, &heading),
         snapshot: snapshot.tree.clone(),
@@ -54,8 +57,8 @@ pub fn send(snapshot: &Snapshot, base: Option<&Snapshot>, output: impl Write) ->
 /// # Errors
 ///
 /// [`Output`](crate::Error::Output).
-pub fn send_unchanged(identity: u128, output: impl Write) -> Result<u64> {
-    Encoder::new(output, &Heading { identity, base: Some((identity, PathBuf::new())) }).finish()
+pub fn send_unchanged(identity: u128, provenance: Option<Provenance>, output: impl Write) -> Result<u64> {
+    Encoder::new(output, &Heading { identity, base: Some((identity, PathBuf::new())), provenance }).finish()
 }
 
 struct Sender<W> {
@@ -257,7 +260,8 @@ impl<W: Write> Sender<W> {
     fn send_marks(&mut self) -> Result<()> {
         for (path, clone) in self.sources.clones().rev() {
             let origin = clone.origin.strip_prefix("/").ok();
-            self.encoder.step(path, Step::Mark(Mark { origin, created: clone.created, identity: clone.identity }))?;
+            let (created, identity, provenance) = (clone.created, clone.identity, clone.provenance.clone());
+            self.encoder.step(path, Step::Mark(Mark { origin, created, identity, provenance }))?;
         }
         Ok(())
     }

@@ -3,10 +3,12 @@
 mod attributes;
 mod branches;
 mod data;
+mod health;
 mod held;
 mod names;
 mod nodes;
 mod paths;
+mod snapshots;
 mod stage;
 mod trees;
 

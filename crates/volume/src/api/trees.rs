@@ -64,6 +64,17 @@ impl Volume {
     /// [`clone_tree`](Volume::clone_tree) for paths that start at nodes.
     #[doc(hidden)]
     pub fn clone_tree_at(&self, source: &NodePath, destination: &NodePath, options: CloneOptions) -> Result<Stale> {
+        self.clone_marked(source, destination, options, |_, _| Ok(()))
+    }
+
+    /// The same, where `amend` may add to the clone's mark.
+    pub(super) fn clone_marked(
+        &self,
+        source: &NodePath,
+        destination: &NodePath,
+        options: CloneOptions,
+        amend: impl Fn(&mut Plan, &mut Mark) -> Result<()>,
+    ) -> Result<Stale> {
         let (source, target) = (Held::path(self, source.node, &source.below)?, Target::find(self, destination)?);
         self.change_tree(Terms::default(), |plan| {
             let slot = target.slot(plan)?;
@@ -76,7 +87,8 @@ impl Volume {
             }
             let is_inside = slot.as_ref().is_some_and(|slot| plan.is_within(slot.parent, source.id));
             let rolled_back = replaced.filter(|old| *old != source.id && plan.is_within(source.id, *old));
-            let mark = self.mark_for_clone(plan, source.id, options.read_only)?;
+            let mut mark = self.mark_for_clone(plan, source.id, options.read_only)?;
+            amend(plan, &mut mark)?;
             // The source may lie in what it replaces, so the clone is then made out of the way first.
             let to = match &slot {
                 Some(slot) if replaced.is_none() => plan.place_of(slot)?,
@@ -99,7 +111,8 @@ impl Volume {
     /// The mark of a clone that is made now, but for its origin.
     pub(super) fn new_mark(&self, plan: &mut Plan, read_only: bool, identity: Option<u128>) -> Result<Mark> {
         let identity = read_only.then(|| identity.map_or_else(|| self.clock().identity(plan.serial()), Ok));
-        Ok(Mark { created: plan.stamp.unwrap_or_default(), identity: identity.transpose()?, ..Mark::default() })
+        let (created, epoch) = (plan.stamp.unwrap_or_default(), Some(self.files().store.epoch()));
+        Ok(Mark { created, identity: identity.transpose()?, epoch, ..Mark::default() })
     }
 
     pub(super) fn change_tree(&self, terms: Terms, mut steps: impl FnMut(&mut Plan) -> Result<()>) -> Result<Stale> {
@@ -140,7 +153,7 @@ impl Volume {
         Ok((self.view(), paths.iter().map(from_root).collect::<Result<_>>()?))
     }
 
-    /// How much space removing all these paths would free.
+    /// How much space removing all these paths would free, once no stage and nothing removed shares it.
     pub fn exclusive_bytes(&self, paths: &[impl AsRef<Path>]) -> Result<u64> {
         self.seal()?;
         self.view().exclusive_bytes(paths)

@@ -96,7 +96,8 @@ impl Copier<'_> {
         }
         for marked in marks_below(self.old, &Place::tree()) {
             if let Some((place, mark)) = unless_damaged(marked)? {
-                self.put(&place.prefix(Family::Index), &mark.encode())?;
+                // The new store counts its own epochs.
+                self.put(&place.prefix(Family::Index), &Mark { epoch: None, ..mark }.encode())?;
             }
         }
         for key in rescuable {
@@ -166,7 +167,8 @@ fn mend(store: &Store, partial: &[Place]) -> Result<Audit> {
     Err(Error::Corrupt("the salvaged copy could not be made consistent"))
 }
 
-/// Gives snapshots that have lost something new identities, so that no stream takes one for its base.
+/// Gives snapshots that have lost something new identities, so that no stream takes one for its base. They lose
+/// their provenance too, so that no rule keeps one in place of a whole snapshot.
 fn disown_snapshots(store: &Store, old: &Audit) -> Result<()> {
     let (mut batch, harmed) = (Batch::new(), BTreeSet::from_iter(old.findings.iter().map(|(place, _)| place)));
     for marked in marks_below(&store.view(), &Place::tree()) {
@@ -176,6 +178,7 @@ fn disown_snapshots(store: &Store, old: &Audit) -> Result<()> {
         if mark.identity.is_some() && (is_harmed || old.view.get(place.record_key()).is_ok_and(|found| found.is_none()))
         {
             mark.identity = Some(Clock::System.identity(0)?);
+            (mark.provenance, mark.pushed_to) = Default::default();
             batch.put(place.prefix(Family::Index), mark.encode());
         }
     }

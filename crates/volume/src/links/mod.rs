@@ -19,7 +19,7 @@ use pandofs_store::View;
 pub(crate) use ancestors::{Ancestors, refuse};
 pub(crate) use changes::changed_bodies;
 pub(crate) use graph::{Count, Graph};
-pub(crate) use space::exclusive_bytes;
+pub(crate) use space::{doomed_prefixes, exclusive_bytes};
 
 use crate::Result;
 use crate::schema::{Inode, Place, Scope, marks_below};

@@ -13,6 +13,11 @@ pub(crate) type Doomed<'a> = (&'a Place, &'a Inode, Option<Body>);
 
 /// What has not been sealed does not count.
 pub(crate) fn exclusive_bytes(view: &View, doomed: &[Doomed<'_>]) -> Result<u64> {
+    Ok(view.exclusive_bytes(&doomed_prefixes(view, doomed)?))
+}
+
+/// What the keys start with that would go, at once or with the next sweep.
+pub(crate) fn doomed_prefixes(view: &View, doomed: &[Doomed<'_>]) -> Result<Vec<Vec<u8>>> {
     let (mut prefixes, mut scopes, mut ids) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for (place, inode, body) in doomed {
         prefixes.extend([place.prefix(Family::Data), place.prefix(Family::Metadata)]);
@@ -56,7 +61,7 @@ pub(crate) fn exclusive_bytes(view: &View, doomed: &[Doomed<'_>]) -> Result<u64>
             }
         }
     }
-    Ok(view.exclusive_bytes(&prefixes))
+    Ok(prefixes)
 }
 
 /// The scopes that were cloned from one another.

@@ -14,6 +14,7 @@
 //! O scope                    the scope that it was cloned from
 //! Q scope                    the scope waits for a sweep
 //! R place \0 a end           the start of an extent for which space is reserved
+//! S                          what the last scrub found
 //! ```
 //!
 //! A place is a path with a NUL after each name. Its first name is `t` for the visible tree, `l<scope>` for the
@@ -31,8 +32,10 @@ mod mark;
 mod number;
 pub(crate) mod patch;
 mod place;
+mod provenance;
 mod record;
 mod scope;
+mod scrub;
 mod update;
 
 pub use branch::BranchTerms;
@@ -46,8 +49,10 @@ pub(crate) use litter::{Litter, Origin};
 pub(crate) use mark::{Mark, marks_below, marks_in};
 pub(crate) use number::{Body, Number, Scope};
 pub(crate) use place::{Place, first_name, from_hexadecimal, names_in};
+pub use provenance::{LocalTime, Provenance, SnapshotSource};
 pub(crate) use record::Record;
 pub(crate) use scope::{BackReference, Pointer, ScopeKey};
+pub use scrub::Scrubbed;
 pub(crate) use update::update_record;
 
 use crate::Options;

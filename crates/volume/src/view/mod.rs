@@ -5,10 +5,11 @@ mod change;
 mod contents;
 mod diff;
 mod entry;
+mod space;
 mod tree;
 mod walk;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,11 +20,12 @@ pub use change::Change;
 pub use contents::Contents;
 pub use diff::Diff;
 pub use entry::Entry;
+pub use space::CloneSpace;
 pub use tree::{Tree, Usage};
 pub use walk::Walk;
 
-use crate::links::{self, Graph};
-use crate::schema::{Body, Inode, Mark, Number, Place};
+use crate::links::Graph;
+use crate::schema::{Body, Inode, Mark, Number, Place, Provenance};
 use crate::{Result, Timestamp};
 
 /// A walk or a diff keeps what it has read ahead for this many directories above the current one. Few trees are
@@ -63,6 +65,12 @@ pub struct CloneInfo {
     pub read_only: bool,
     /// A snapshot's identity. Snapshots that have the same one, in any volume, have the same contents.
     pub identity: Option<u128>,
+    /// Present if [`take_snapshot`](crate::Volume::take_snapshot) made it, or the snapshot that it is a copy of.
+    #[doc(hidden)]
+    pub provenance: Option<Provenance>,
+    /// The buckets that were [noted](crate::Volume::note_push) for it.
+    #[doc(hidden)]
+    pub pushed_to: BTreeSet<String>,
 }
 
 impl CloneInfo {
@@ -73,6 +81,8 @@ impl CloneInfo {
             created: mark.created,
             read_only: mark.identity.is_some(),
             identity: mark.identity,
+            provenance: mark.provenance,
+            pushed_to: mark.pushed_to,
         }
     }
 }
@@ -112,14 +122,6 @@ impl View {
     /// The clones and snapshots at and below a path, depth first.
     pub fn clones(&self, below: impl AsRef<Path>) -> Result<Vec<CloneInfo>> {
         self.tree(below)?.clones().map(|found| found.map(|(_, clone)| clone)).collect()
-    }
-
-    /// How much space removing all these paths would free. What has not been sealed does not count.
-    #[doc(hidden)]
-    pub fn exclusive_bytes(&self, paths: &[impl AsRef<Path>]) -> Result<u64> {
-        let trees = paths.iter().map(|path| self.tree(path)).collect::<Result<Vec<_>>>()?;
-        let doomed: Vec<_> = trees.iter().map(|tree| (&tree.place, &tree.root.inode, tree.root.body)).collect();
-        links::exclusive_bytes(self.store(), &doomed)
     }
 
     /// The path of a snapshot that has this identity.

@@ -69,6 +69,13 @@ impl Tree {
         })
     }
 
+    /// What follows `start` in each name in the root that begins with it.
+    #[doc(hidden)]
+    pub fn endings_of(&self, start: &[u8]) -> impl Iterator<Item = Result<Vec<u8>>> {
+        let prefix = self.place.child_key(start);
+        self.view.store().prefix(&prefix).map(move |pair| Ok(pair?.0.split_off(prefix.len())))
+    }
+
     /// The entry at a path from the root.
     pub fn entry(&self, path: impl AsRef<Path>) -> Result<Entry> {
         let names = names_in(path.as_ref())?;

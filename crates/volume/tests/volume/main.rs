@@ -19,6 +19,7 @@ mod random;
 mod reservations;
 mod samples;
 mod semantics;
+mod space;
 mod support;
 mod threads;
 mod way_out;

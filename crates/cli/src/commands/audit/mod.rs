@@ -112,6 +112,10 @@ impl Operation for Verify {
         let read_bytes = || volume.stats().read_bytes - start_bytes;
         context.progress.set_total(volume.space().used_bytes);
         let report = context.progress.follow(read_bytes, || if self.mend { volume.scrub() } else { volume.check() })?;
+        // A scrub of a read-only mount is a check.
+        if self.mend || context.server.is_some() {
+            volume.note_scrub(&report);
+        }
         let (mendable, mended) = if self.mend { (0, report.mendable) } else { (report.mendable, 0) };
         let (checked_bytes, files, directories) = (report.checked_bytes, report.files, report.directories);
         let clean = report.problems.is_empty() && mendable == 0;

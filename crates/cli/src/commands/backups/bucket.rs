@@ -7,6 +7,7 @@ use pandofs_bucket::{Bucket, Location, Stored};
 use serde::Serialize;
 
 use super::store::StoreArguments;
+use crate::commands::retention::Taken;
 use crate::failure::{About, Failure, Result};
 use crate::output::{age, note, print_json, print_table, shown};
 use crate::progress::Meter;
@@ -110,6 +111,7 @@ struct Row<'a> {
     identity: Option<String>,
     size_bytes: Option<u64>,
     pull_bytes: Option<u64>,
+    provenance: Option<Taken>,
 }
 
 fn list(snapshots: Vec<Stored>, json: bool) -> Result<()> {
@@ -121,6 +123,7 @@ fn list(snapshots: Vec<Stored>, json: bool) -> Result<()> {
             identity: summary.map(|summary| format!("{:032x}", summary.identity)),
             size_bytes: summary.map(|summary| summary.weight_bytes),
             pull_bytes: summary.map(|summary| summary.pull_bytes),
+            provenance: summary.and_then(|summary| summary.provenance.as_ref()).map(Taken::from),
         }
     });
     if json {

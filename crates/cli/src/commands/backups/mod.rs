@@ -5,7 +5,7 @@ pub(super) mod pull;
 pub(super) mod push;
 pub(super) mod receive;
 pub(super) mod send;
-mod store;
+pub(super) mod store;
 mod verify;
 
 use std::path::Path;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pandofs_bucket::{Location, Outgoing, PushOptions};
-use pandofs_volume::Access;
+use pandofs_volume::{Access, Provenance};
 use serde::{Deserialize, Serialize};
 
 use super::send::{Base, SendSnapshot};
@@ -11,6 +11,7 @@ use super::store::StoreArguments;
 use super::{open_snapshot, snapshot_and_base, stream_failure};
 use crate::call::{Context, Operation};
 use crate::failure::{About, Failure, Result};
+use crate::output::note;
 use crate::place::{Address, Place};
 use crate::progress::{Meter, Progress};
 
@@ -49,18 +50,54 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let bucket = arguments.store.open(location)?;
     let connection = place.connect(Access::Read)?;
     let survey = Survey { snapshot: place.address(), base: base.as_ref().map(Place::address) };
-    let Surveyed { identity, weight_bytes, bases } = connection.call(&survey)?;
+    let Surveyed { identity, provenance, weight_bytes, bases } = connection.call(&survey)?;
+    let provenance = provenance.as_deref().map(Provenance::decode).transpose()?;
+    let outgoing = Outgoing { identity, provenance, weight_bytes, bases };
 
     let meter = Meter::bytes("Pushing");
     let options = PushOptions { replace: arguments.replace, whole: arguments.whole };
-    let pushed = bucket.push(&location.name, &Outgoing { identity, weight_bytes, bases }, options, |base, upload| {
+    let pushed = bucket.push(&location.name, &outgoing, options, |base, upload| {
         let send = SendSnapshot { snapshot: place.address(), base: base.map(Base::Identity) };
         let (sent, ()) = connection.stream(&send, &Progress::default(), |_, stream| {
             upload.read_from(stream, |bytes| meter.add(bytes)).about(location)
         })?;
         if sent == identity { Ok(()) } else { Err(Failure::new("replaced just now").advice("try again").about(&place)) }
     });
-    pushed.about(location)
+    pushed.about(location)?;
+    drop((meter, connection));
+
+    // The backup is whole, so a volume that is read-only or full is no reason to fail.
+    if outgoing.provenance.is_some()
+        && let Err(failure) = note_push(place, identity, bucket.address())
+    {
+        note(format!("pushed, but `pandofs prune` will not know to keep it as the next base: {failure}"));
+    }
+    Ok(())
+}
+
+fn note_push(snapshot: Place, identity: u128, bucket: String) -> Result<()> {
+    let snapshot = snapshot.writable()?;
+    let connection = snapshot.connect(Access::Write)?;
+    connection.call(&NotePush { snapshot: snapshot.address(), identity, bucket })?;
+    connection.close()
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NotePush {
+    snapshot: Address,
+    identity: u128,
+    bucket: String,
+}
+
+impl Operation for NotePush {
+    const NAME: &str = "note-push";
+    const IS_BRIEF: bool = true;
+    type Report = ();
+
+    fn run(self, context: &mut Context) -> Result<()> {
+        context.volume.note_push(&self.snapshot.path(), self.identity, &self.bucket)?;
+        Ok(context.volume.sync()?)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +109,7 @@ pub(crate) struct Survey {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Surveyed {
     identity: u128,
+    provenance: Option<Vec<u8>>,
     weight_bytes: u64,
     bases: Vec<u128>,
 }
@@ -88,6 +126,12 @@ impl Operation for Survey {
             Some(base) => vec![open_snapshot(&view, &paths[1], base)?.identity()],
             None => snapshot.relatives().map_err(failure)?,
         };
-        Ok(Surveyed { identity: snapshot.identity(), weight_bytes: snapshot.weight_bytes().map_err(failure)?, bases })
+        let provenance = snapshot.provenance().map(Provenance::encode);
+        Ok(Surveyed {
+            identity: snapshot.identity(),
+            provenance,
+            weight_bytes: snapshot.weight_bytes().map_err(failure)?,
+            bases,
+        })
     }
 }

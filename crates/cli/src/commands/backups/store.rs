@@ -6,7 +6,7 @@ use crate::failure::{About, Result};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
-pub(super) struct StoreArguments {
+pub(crate) struct StoreArguments {
     /// The address of the store [default: $AWS_ENDPOINT_URL, the profile's endpoint_url, or AWS]
     #[arg(long, global = true, value_name = "URL")]
     endpoint_url: Option<String>,
@@ -22,7 +22,7 @@ pub(super) struct StoreArguments {
 }
 
 impl StoreArguments {
-    pub(super) fn open(&self, location: &Location) -> Result<Bucket> {
+    pub(crate) fn open(&self, location: &Location) -> Result<Bucket> {
         let choices = Choices {
             endpoint: self.endpoint_url.clone(),
             profile: self.profile.clone(),

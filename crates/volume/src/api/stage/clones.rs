@@ -6,7 +6,7 @@ use super::{Stage, clone_root};
 use crate::api::held::Held;
 use crate::schema::{Mark, Place, names_in};
 use crate::steps::trees::{Arrival, Displace, Nested, arrive, clone_node, mark};
-use crate::{Attributes, Error, Kind, NodeId, Result, Timestamp};
+use crate::{Attributes, Error, Kind, NodeId, Provenance, Result, Timestamp};
 
 impl Stage {
     /// Starts another stage with a clone of this one.
@@ -47,12 +47,22 @@ impl Stage {
     /// Makes an entry below the root a clone of what lay at `origin`, and with an identity a snapshot. Nothing in a
     /// snapshot can be changed or marked after that, so mark last, and the deepest first.
     #[doc(hidden)]
-    pub fn mark_clone(&mut self, path: &Path, origin: &Path, created: Timestamp, identity: Option<u128>) -> Result<()> {
+    pub fn mark_clone(
+        &mut self,
+        path: &Path,
+        origin: &Path,
+        created: Timestamp,
+        identity: Option<u128>,
+        provenance: Option<Provenance>,
+    ) -> Result<()> {
         self.forget_recent();
         let names = names_in(origin)?;
         let start = if origin.as_os_str().is_empty() { Place::default() } else { Place::tree() };
         let origin = names.into_iter().fold(start, |place, name| place.child(name));
-        let (entry, new) = (self.hold(path)?, Mark { created: created.checked()?, origin_inode: 0, origin, identity });
+        let (epoch, provenance) =
+            (Some(self.volume.files().store.epoch()), provenance.map(Provenance::checked).transpose()?);
+        let new = Mark { created: created.checked()?, origin, identity, epoch, provenance, ..Mark::default() };
+        let entry = self.hold(path)?;
         let Attributes { kind, links, .. } = self.volume.attributes(entry.id)?;
         self.volume.change(None, |plan| {
             let file = plan.file(entry.id)?;

@@ -5,9 +5,10 @@ use std::path::Path;
 use super::Stage;
 use crate::api::held::Target;
 use crate::change::Terms;
+use crate::schema::Mark;
 use crate::steps::names::pick_up;
 use crate::steps::trees::{Arrival, Displace, arrive};
-use crate::{NodePath, Result, Stale};
+use crate::{NodePath, Provenance, Result, Stale};
 
 /// How to publish a [`Stage`](crate::Stage). By default the tree is writable, and its destination must not exist.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,22 +55,40 @@ impl Stage {
     /// [`publish`](Stage::publish) for a path that starts at a node.
     #[doc(hidden)]
     pub fn publish_at(self, destination: &NodePath, publish: Publish) -> Result<Stale> {
-        self.publish_over(destination, Displace::Nothing, publish)
+        self.publish_copy(destination, publish, None)
+    }
+
+    /// The same for the copy of a snapshot, which keeps its provenance.
+    #[doc(hidden)]
+    pub fn publish_copy(
+        self,
+        destination: &NodePath,
+        publish: Publish,
+        provenance: Option<Provenance>,
+    ) -> Result<Stale> {
+        self.publish_over(destination, Displace::Nothing, publish, provenance.map(Provenance::checked).transpose()?)
     }
 
     /// The same, but it takes the place of an empty, writable directory even without `replace`.
     #[doc(hidden)]
     pub fn publish_if_vacant(self, destination: &NodePath, publish: Publish) -> Result<Stale> {
-        self.publish_over(destination, Displace::EmptyDirectory, publish)
+        self.publish_over(destination, Displace::EmptyDirectory, publish, None)
     }
 
-    fn publish_over(mut self, destination: &NodePath, at_least: Displace, publish: Publish) -> Result<Stale> {
+    fn publish_over(
+        mut self,
+        destination: &NodePath,
+        at_least: Displace,
+        publish: Publish,
+        provenance: Option<Provenance>,
+    ) -> Result<Stale> {
         self.forget_recent();
         let (volume, id) = (&self.volume, self.root);
         let target = Target::find(volume, destination)?;
         volume.change_tree(Terms::default(), |plan| {
             let slot = target.slot(plan)?;
             let mark = publish.read_only.then(|| volume.new_mark(plan, true, publish.identity)).transpose()?;
+            let mark = mark.map(|mark| Mark { provenance: provenance.clone(), ..mark });
             let payload = pick_up(plan, id)?;
             let displace = if publish.replace { Displace::Anything } else { at_least };
             arrive(plan, Arrival { id, payload, mark }, slot.as_ref(), displace)

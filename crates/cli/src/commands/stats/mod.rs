@@ -1,5 +1,8 @@
 //! `pandofs stats`.
 
+mod exposition;
+mod metrics;
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::thread;
@@ -8,6 +11,7 @@ use std::time::Duration;
 use pandofs_volume::Access;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::metrics::Expose;
 use crate::call::{Context, Operation};
 use crate::failure::{Failure, Result};
 use crate::output::{print, print_json, print_table, rough_time};
@@ -18,7 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   pandofs stats work
   pandofs stats --watch work
-  pandofs stats --watch --interval 10 --json work >> stats.jsonl";
+  pandofs stats --watch --interval 10 --json work >> stats.jsonl
+  pandofs stats --prometheus work > work.tmp && mv work.tmp work.prom";
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -38,6 +43,9 @@ pub(crate) struct Arguments {
     /// Print JSON, one report to a line
     #[arg(long)]
     json: bool,
+    /// Print these figures, the space and the state of the volume in Prometheus's text format
+    #[arg(long, conflicts_with_all = ["watch", "interval", "json"])]
+    prometheus: bool,
     /// A directory of the mount
     #[arg(value_name = "DIR")]
     directory: PathBuf,
@@ -58,6 +66,9 @@ fn parse_interval(text: &str) -> std::result::Result<Duration, &'static str> {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    if arguments.prometheus {
+        return metrics::run(&arguments.directory);
+    }
     // The place is let go at once, so that a watcher does not keep the mount busy.
     let connection = Place::volume(&arguments.directory)?.connect(Access::Read)?;
     let mut previous = Statistics::default();
@@ -192,7 +203,6 @@ impl Operation for Sample {
     type Report = Statistics;
 
     fn run(self, context: &mut Context) -> Result<Statistics> {
-        let not_mounted = || Failure::new("is not mounted").advice("`pandofs info` describes a volume at rest");
         let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
         let requests = context.server.ok_or_else(not_mounted)?.statistics().into_iter().map(|kind| Requests {
             kind: kind.kind.into(),
@@ -203,8 +213,7 @@ impl Operation for Sample {
             p99_nanoseconds: nanoseconds(kind.p99),
             max_nanoseconds: nanoseconds(kind.max),
         });
-        let stats = context.volume.stats();
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let (stats, [memory_bytes, peak_memory_bytes]) = (context.volume.stats(), memory_bytes());
         Ok(Statistics {
             requests: requests.collect(),
             cache: Cache { size_bytes: stats.cache_bytes, hits: stats.cache_hits, misses: stats.cache_misses },
@@ -219,10 +228,20 @@ impl Operation for Sample {
             write_amplification: ratio(stats.written_bytes, stats.accepted_bytes),
             merges: stats.merges,
             backlog_bytes: stats.backlog_bytes,
-            memory_bytes: status_bytes(&status, "VmRSS:").unwrap_or(0),
-            peak_memory_bytes: status_bytes(&status, "VmHWM:").unwrap_or(0),
+            memory_bytes,
+            peak_memory_bytes,
         })
     }
+}
+
+fn not_mounted() -> Failure {
+    Failure::new("is not mounted").advice("`pandofs info` describes a volume at rest")
+}
+
+/// This process's resident memory, now and at its peak.
+fn memory_bytes() -> [u64; 2] {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    ["VmRSS:", "VmHWM:"].map(|field| status_bytes(&status, field).unwrap_or(0))
 }
 
 fn status_bytes(status: &str, field: &str) -> Option<u64> {
