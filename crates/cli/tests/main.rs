@@ -13,6 +13,7 @@ mod hosts;
 mod jobs;
 mod lifecycle;
 mod manual;
+mod operating;
 mod posix;
 mod real_work;
 mod reports;

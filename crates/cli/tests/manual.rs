@@ -41,6 +41,11 @@ fn the_examples_of_jobs_and_branches_work() {
 }
 
 #[test]
+fn the_examples_of_running_unattended_work() {
+    replay("operating.md");
+}
+
+#[test]
 fn every_command_and_option_is_in_the_reference() {
     let (reference, help) = (page("commands.md"), pandofs!("--help").succeeds());
     let listing = help.split_once("Commands:\n").unwrap().1.split_once("\n\n").unwrap().0;

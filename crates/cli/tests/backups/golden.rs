@@ -87,6 +87,24 @@ fn the_sample_of_format_1_is_pulled_in_full_and_can_be_built_on() {
 }
 
 #[test]
+fn a_prune_leaves_the_sample_of_format_1_whole() {
+    let Some(store) = Store::new() else { return };
+    put_sample(&store, SAMPLE);
+    let (here, there) = (Image::new(), Image::new());
+    pull(&store, &here, "daily/last");
+    pandofs!("clone", here.tree("last"), here.tree("work")).succeeds();
+    for name in ["older", "newer"] {
+        let path = pandofs!("snapshot", here.tree("work"), here.tree("")).succeeds();
+        store.reach(pandofs!("push", path.trim_end(), store.url(name))).succeeds();
+    }
+    store.reach(pandofs!("prune", "--keep-last=1", store.url(""))).succeeds();
+    assert_eq!(store.bucket("verify", "").succeeds(), "daily/last: ok\nfirst: ok\nnewer: ok\n");
+    pandofs!("prune", "--keep-last=1", here.tree("")).succeeds();
+    pull(&store, &there, "daily/last");
+    assert_same(&here, &there, "last");
+}
+
+#[test]
 #[ignore = "makes the sample if it is missing; that of a released format must never change"]
 fn make_the_sample() {
     if fs::exists(SAMPLE).unwrap() {

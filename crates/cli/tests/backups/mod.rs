@@ -6,6 +6,7 @@ mod faults;
 mod golden;
 mod pipes;
 mod proxy;
+mod retention;
 mod server;
 mod store;
 
