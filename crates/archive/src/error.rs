@@ -46,9 +46,28 @@ pub enum Error {
         /// Why it was refused.
         why: String,
     },
-    /// An OCI layout is malformed, or does not hold the one image that was asked for.
+    /// The source does not hold images in the way that was asked for.
+    #[error("not {expected}")]
+    NotAnImage {
+        /// That way, and how it is recognised.
+        expected: &'static str,
+        /// The prefix for the kind that it seems to be.
+        instead: Option<&'static str>,
+    },
+    /// An image's description is malformed, or a part is missing.
     #[error("{0}")]
     Layout(String),
+    /// The tag names no image, or several.
+    #[error("{0}")]
+    Choice(String),
+    /// An image archive could not be copied to a temporary file.
+    #[error("cannot keep a temporary copy in {}: {cause}", directory.display())]
+    Spool {
+        /// Where the copy was to be.
+        directory: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// A part of an OCI image is not what its digest says.
     #[error("{what} has the digest {found} but should have {expected}")]
     Digest {
@@ -72,6 +91,14 @@ pub enum Error {
 impl Error {
     pub(crate) fn entry(path: &Path, why: impl Into<String>) -> Error {
         Error::Entry { path: path.into(), why: why.into() }
+    }
+
+    /// Says that the stream that failed was read from one of the user's files.
+    pub(crate) fn in_file(self, path: &Path) -> Error {
+        match self {
+            Error::Stream(cause) => Error::File { path: path.into(), cause },
+            other => other,
+        }
     }
 
     /// Says which entry the volume failed at.

@@ -30,7 +30,7 @@ mod tar;
 pub use compression::Compression;
 pub use error::{Error, Result};
 pub use export::{Target, export};
-pub use import::{Import, Plan, Source};
+pub use import::{ImageArchive, Import, Plan, Source};
 pub use summary::Summary;
 
 /// Is told how many more bytes have been dealt with.

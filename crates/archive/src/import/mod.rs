@@ -2,11 +2,13 @@
 
 mod source;
 
+use std::ffi::OsString;
 use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
 
 use pandofs_volume::{Kind, NodeId, NodePath, Publish, Stage, Stale, Volume};
 use serde::{Deserialize, Serialize};
-pub use source::Source;
+pub use source::{ImageArchive, Source};
 
 use crate::builder::{Builder, Dialect};
 use crate::oci::{self, Digest, KeptLayers};
@@ -78,6 +80,7 @@ impl Import {
         if !reader.finish()? {
             summary.warnings.push("there is more after the archive's end marker, and it was ignored".into());
         }
+        summary.warnings.extend(image_hint(&stage)?);
         Ok((stage, summary))
     }
 
@@ -103,4 +106,18 @@ impl Import {
         let is_vacant = attributes.kind == Kind::Directory && !attributes.read_only && tree.walk().nth(1).is_none();
         if self.replace || is_vacant { Ok(()) } else { Err(Error::from(Exists)) }
     }
+}
+
+/// What to tell someone who has imported an image's files, and may have wanted its file system.
+fn image_hint(stage: &Stage) -> Result<Option<String>> {
+    let has = |name| stage.kind(name).map(|kind| kind == Some(Kind::File));
+    let is_configuration = |name: &OsString| name.len() == 64 + ".json".len() && name.as_bytes().ends_with(b".json");
+    let prefix = if has("oci-layout")? && has("index.json")? {
+        "oci-archive: before a tar file, or oci: before a directory"
+    } else if has("manifest.json")? && (has("repositories")? || stage.names("")?.iter().any(is_configuration)) {
+        "docker-archive: before the tar file"
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(format!("this looks like a container image, and was imported as plain files; to unpack it, put {prefix}")))
 }

@@ -21,6 +21,15 @@ pub struct Source {
     form: Form,
 }
 
+/// How a tar file holds images.
+#[derive(Clone, Copy, Debug)]
+pub enum ImageArchive {
+    /// As `docker save` and `podman save` write them, listed in `manifest.json`.
+    Docker,
+    /// As an OCI layout.
+    Oci,
+}
+
 enum Form {
     Directory,
     Tar(File),
@@ -48,9 +57,40 @@ impl Source {
     ///
     /// # Errors
     ///
-    /// [`Error::File`], [`Error::Layout`] or [`Error::Digest`]. The layers are not looked at yet.
+    /// [`Error::File`], [`Error::NotAnImage`], [`Error::Choice`], [`Error::Layout`] or [`Error::Digest`]. The layers
+    /// are not looked at yet.
     pub fn image(layout: &Path, tag: Option<&str>) -> Result<Source> {
-        Ok(Source { shown: layout.into(), form: Form::Image(oci::Image::open(layout, tag)?) })
+        if !layout.metadata().on(layout)?.is_dir() {
+            return Err(Error::NotAnImage {
+                expected: "an OCI layout, which is a directory",
+                instead: Some("oci-archive:"),
+            });
+        }
+        let image = oci::Image::in_layout(oci::Files::Directory(layout.into()), tag)?;
+        Ok(Source { shown: layout.into(), form: Form::Image(image) })
+    }
+
+    /// The same in an archive with any compression, which errors call `shown`. One that is compressed or is no regular
+    /// file is first copied to a nameless file in `$TMPDIR` or `/var/tmp`, and `progress` follows that.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Source::image`] and of a tar file, or [`Error::Spool`].
+    pub fn image_archive(
+        kind: ImageArchive,
+        (file, shown): (File, &Path),
+        tag: Option<&str>,
+        progress: Progress,
+    ) -> Result<Source> {
+        if file.metadata().on(shown)?.is_dir() {
+            return Err(Error::NotAnImage { expected: "an archive but a directory", instead: Some("oci:") });
+        }
+        let files = oci::Files::Archive(oci::Archive::open(file, shown, progress)?);
+        let image = match kind {
+            ImageArchive::Docker => oci::Image::in_docker_archive(files, tag),
+            ImageArchive::Oci => oci::Image::in_layout(files, tag),
+        };
+        Ok(Source { shown: shown.into(), form: Form::Image(image?) })
     }
 
     /// What the receiving half must know beforehand.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 
 use pandofs_volume::{Metadata, Timestamp};
@@ -91,6 +92,11 @@ impl<R: Read> Reader<R> {
         let length_bytes = (extent.end - offset_bytes).min(PIECE_BYTES as u64 - offset_bytes % PIECE_BYTES as u64);
         extent.start += length_bytes;
         Ok(Some((offset_bytes, self.input.take(length_bytes as usize)?)))
+    }
+
+    /// Where the stored data of the current entry lies in the stream, less what has been read of it.
+    pub(crate) fn unread_range(&self) -> Range<u64> {
+        self.input.position_bytes()..self.data_end_bytes
     }
 
     /// Reads what follows the last entry, and says whether that was only padding.

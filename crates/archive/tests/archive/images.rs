@@ -10,19 +10,19 @@ use sha2::{Digest, Sha256};
 
 use crate::common::*;
 
-struct Layout {
-    directory: tempfile::TempDir,
+pub(crate) struct Layout {
+    pub(crate) directory: tempfile::TempDir,
     manifests: Vec<Value>,
 }
 
 const LAYERS_DIRECTORY: &str = "/.oci-layers";
 
-fn digest(data: &[u8]) -> String {
+pub(crate) fn digest(data: &[u8]) -> String {
     format!("sha256:{:x}", Sha256::digest(data))
 }
 
 impl Layout {
-    fn new() -> Layout {
+    pub(crate) fn new() -> Layout {
         let directory = tempfile::tempdir().unwrap();
         fs::create_dir_all(directory.path().join("blobs/sha256")).unwrap();
         Layout { directory, manifests: Vec::new() }
@@ -47,12 +47,12 @@ impl Layout {
         self.json("manifest", json!({ "schemaVersion": 2, "config": config, "layers": layers }))
     }
 
-    fn manifest(&self, layers: &[&[u8]]) -> Value {
+    pub(crate) fn manifest(&self, layers: &[&[u8]]) -> Value {
         self.manifest_claiming(layers, layers.iter().map(|layer| digest(layer)).collect())
     }
 
-    fn tag(&mut self, tag: &str, mut descriptor: Value) {
-        descriptor["annotations"] = json!({ "org.opencontainers.image.ref.name": tag });
+    pub(crate) fn tag(&mut self, tag: &str, mut descriptor: Value) {
+        descriptor["annotations"]["org.opencontainers.image.ref.name"] = tag.into();
         self.manifests.push(descriptor);
         let index = json!({ "schemaVersion": 2, "manifests": self.manifests });
         fs::write(self.directory.path().join("index.json"), index.to_string()).unwrap();

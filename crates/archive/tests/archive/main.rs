@@ -2,6 +2,7 @@
 
 mod common;
 mod damage;
+mod image_archives;
 mod images;
 mod names;
 mod other_readers;

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::common::*;
 
 /// Adds to `layout` an image called `tag`, with one gzip layer for each tar in `layers`.
-pub(super) fn add_image(scratch: &Path, layout: &str, tag: &str, layers: &str) {
+pub(crate) fn add_image(scratch: &Path, layout: &str, tag: &str, layers: &str) {
     let script = r#"
         mkdir -p "$layout/blobs/sha256"
         blob() {
@@ -18,7 +18,8 @@ pub(super) fn add_image(scratch: &Path, layout: &str, tag: &str, layers: &str) {
             blobs+=",{$(gzip -1 < $layer | blob layer.v1.tar+gzip)}"
             diff_ids+=",\"sha256:$(sha256sum < $layer | cut -c -64)\""
         done
-        config=$(printf '{"rootfs":{"type":"layers","diff_ids":[%s]}}' "${diff_ids#,}" | blob config.v1+json)
+        config='{"os":"linux","architecture":"%s","config":{"Env":["PATH=/bin"]},"rootfs":{"type":"layers","diff_ids":[%s]}}'
+        config=$(printf "$config" $(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/') "${diff_ids#,}" | blob config.v1+json)
         manifest=$(printf '{"schemaVersion":2,"config":{%s},"layers":[%s]}' "$config" "${blobs#,}" | blob manifest.v1+json)
         printf '{%s,"annotations":{"org.opencontainers.image.ref.name":"%s"}}\n' "$manifest" "$tag" >> manifests
         printf '{"schemaVersion":2,"manifests":[%s]}' "$(paste -sd , manifests)" > "$layout/index.json"
@@ -50,4 +51,34 @@ fn images_on_a_mount_share_their_base() {
 
     shell(&scratch, "pandofs rm mount/.oci-layers mount/base; cmp large mount/upper/large");
     mount.check();
+}
+
+#[test]
+fn an_image_archive_comes_from_a_file_or_a_pipe() {
+    let image = Image::new();
+    let scratch = image.outside("");
+    shell(&scratch, "touch old new .wh.old; tar -cf base.tar old; tar -cf upper.tar new .wh.old");
+    add_image(&scratch, "layout", "base:1.0", "base.tar");
+    add_image(&scratch, "layout", "upper", "base.tar upper.tar");
+    let script = "
+        tar -C layout -c . > saved:1.tar
+        pandofs import oci-archive:saved:1.tar:base:1.0 image:/file
+        zstd < saved:1.tar | pandofs import oci-archive:-:upper image:/pipe
+        pandofs import oci-archive:<(cat saved:1.tar):upper image:/other
+        for tree in file pipe other; do pandofs export image:/$tree - | tar -t | grep -o '[a-z]\\+'; done";
+    assert_eq!(shell(&scratch, script), "old\nnew\nnew\n");
+
+    for (command, expected) in [
+        ("pandofs import oci-archive:saved:1.tar", "its tags are base:1.0, upper"),
+        ("pandofs import docker-archive:saved:1.tar", "try oci-archive: before"),
+        ("pandofs import oci-archive:layout", "try oci: before"),
+        ("pandofs import oci:base.tar", "try oci-archive: before"),
+        ("pandofs import docker-archive:base.tar", "give its path alone"),
+        ("pandofs import docker-archive:missing:tag", "missing: No such file"),
+        ("gzip < saved:1.tar | TMPDIR=missing pandofs import oci-archive:-:upper", "set TMPDIR"),
+    ] {
+        assert_mentions(&shell_command(&scratch, &format!("{command} image:/refused")).fails(1), &[expected]);
+    }
+    assert_mentions(&shell(&scratch, "pandofs import saved:1.tar image:/refused 2>&1"), &["oci-archive:"]);
+    image.check();
 }

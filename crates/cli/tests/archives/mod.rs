@@ -3,7 +3,7 @@
 mod containers;
 mod failures;
 mod fidelity;
-mod images;
+pub(crate) mod images;
 
 use std::path::Path;
 

@@ -1,35 +1,34 @@
 //! `pandofs import`.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use pandofs_archive::{Error, Plan, Source, Summary};
+use pandofs_archive::{Error, Plan, Summary};
 use pandofs_volume::{Access, Caller, Error as VolumeError};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{archive_failure, require_outside_images};
+use super::{archive_failure, require_outside_images, source};
 use crate::call::{Context, Operation};
 use crate::commands::destination;
 use crate::failure::{About, Result};
 use crate::output::{note, print_json, shown};
 use crate::place::{Address, Place};
 use crate::progress::Meter;
-use crate::standard_streams;
 
 const EXAMPLES: &str = "\
 Examples:
   pandofs import linux-6.1.tar.xz /mnt/work/linux
   pandofs import ~/project work.img:/project
   ssh host tar -C /srv -c . | pandofs import - /mnt/work/srv
-  pandofs import --read-only oci:layout:bookworm /mnt/work/images/debian";
+  pandofs import --read-only oci:layout:bookworm /mnt/work/images/debian
+  docker save debian:bookworm | pandofs import docker-archive:- /mnt/work/debian";
 
-/// Make a tree from a directory, a tar file or an OCI image, all or nothing
+/// Make a tree from a directory, a tar file or a container image, all or nothing
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
-    /// A directory, a tar file (plain, gzip, zstd or xz), - for standard input, or oci:LAYOUT[:TAG]
+    /// A directory, a tar file (plain, gzip, zstd or xz), - for standard input, or an image: oci:LAYOUT[:TAG],
+    /// oci-archive:FILE[:TAG] or docker-archive:FILE[:TAG], where FILE may be - too
     source: PathBuf,
     /// The new tree: a path in a mount, or IMAGE:/path. It may be an empty directory
     tree: PathBuf,
@@ -54,8 +53,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let source_name =
         if arguments.source == Path::new("-") { "standard input".into() } else { shown(&arguments.source) };
     require_outside_images(&arguments.source)?;
-    let source = open(&arguments.source, &source_name)?;
+    // Opening an archive can take long, and can use up a pipe.
     let tree = Place::target(&arguments.tree)?;
+    let source = source::open(&arguments.source, &source_name)?;
     let mut settings = pandofs_archive::Import::default();
     settings.replace = arguments.replace;
     settings.read_only = arguments.read_only;
@@ -82,29 +82,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         )?;
     }
     Ok(())
-}
-
-fn open(source: &Path, name: &str) -> Result<Source> {
-    let opened = match source.as_os_str().as_bytes() {
-        b"-" => Ok(Source::open_tar(standard_streams::input()?, Path::new(name))),
-        [b'o', b'c', b'i', b':', reference @ ..] => {
-            let (layout, tag) = split_reference(reference);
-            Source::image(layout, tag)
-        }
-        _ => Source::open(source),
-    };
-    opened.map_err(|error| archive_failure(error, name))
-}
-
-/// Splits `LAYOUT[:TAG]`. Either part may hold colons, so the layout is the longest start that is one.
-fn split_reference(reference: &[u8]) -> (&Path, Option<&str>) {
-    let colons = (0..reference.len()).rev().filter(|&index| reference[index] == b':');
-    let mut splits = std::iter::once(reference.len()).chain(colons).filter_map(|index| {
-        let tag = str::from_utf8(reference.get(index + 1..).unwrap_or_default()).ok()?;
-        Some((Path::new(OsStr::from_bytes(&reference[..index])), Some(tag).filter(|tag| !tag.is_empty())))
-    });
-    let layout = splits.clone().find(|(layout, _)| layout.join("index.json").exists());
-    layout.or_else(|| splits.next_back()).expect("the whole reference is always a candidate")
 }
 
 #[derive(Serialize, Deserialize)]

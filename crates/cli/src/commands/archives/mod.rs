@@ -2,6 +2,7 @@
 
 pub(super) mod export;
 pub(super) mod import;
+mod source;
 
 use std::io;
 use std::path::Path;
@@ -30,7 +31,10 @@ fn archive_failure(error: Error, archive_name: &str) -> Failure {
         }
         Error::NotAnArchive => "for another compression, decompress it into `pandofs import -`",
         Error::Entry { .. } => "nothing was changed; mend the archive, or leave that entry out of it",
-        Error::Layout(_) => "name an image as oci:LAYOUT:TAG, with a layout such as `skopeo copy` makes",
+        Error::NotAnImage { instead: Some(prefix), .. } => &format!("try {prefix} before its name"),
+        Error::NotAnImage { .. } => "to import it as plain files, give its path alone",
+        Error::Choice(_) => "add a colon and the tag to the source",
+        Error::Spool { .. } => "set TMPDIR to a directory with room, or give the path of an uncompressed archive",
         _ => "nothing was changed; fetch or make it again",
     };
     Failure::from(error).advice(advice).about(archive_name)
