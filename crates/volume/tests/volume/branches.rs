@@ -273,3 +273,35 @@ fn a_reset_works_on_a_full_volume_and_frees_what_the_branch_had_written_and_rese
     assert!(volume.space().free_bytes > 14 * MIB, "{:?}", volume.space());
     assert_clean(&volume);
 }
+
+#[test]
+fn a_finished_branch_is_a_snapshot_that_keeps_its_start() {
+    for_seeds(620..660, |seed| {
+        let (mut random, mut held, (device, volume)) = (Rng::with_seed(seed), Vec::new(), new_volume(256 * MIB));
+        volume.create_directories("0").unwrap();
+        change(&volume, &mut random, "0", 20, &mut held);
+        let terms = BranchTerms { labels: [("state".into(), "done".into())].into(), ..BranchTerms::default() };
+        let added = |tree: &str| with_node(&volume, tree, |root| volume.added_bytes_and_files(root)).unwrap();
+        for layer in 1..5 {
+            let name = layer.to_string();
+            branch(&volume, &(layer - 1).to_string(), "work", &BranchTerms::default());
+            assert_eq!(added("work"), (0, 0));
+            change(&volume, &mut random, "work", 8, &mut held);
+            let before = (states(&volume, "work"), added("work"));
+            volume.finish_branch(&NodePath::from_root("work"), &NodePath::from_root(&name), &terms).unwrap();
+            held.drain(..).for_each(|node| volume.forget(node, 1));
+            volume.reclaim().unwrap();
+            assert_eq!((states(&volume, &name), added(&name)), before);
+            assert!(matches!(volume.write_file(format!("{name}/new"), b""), Err(Error::Snapshot)));
+            assert_clean(&volume);
+        }
+        volume.set_branch_terms(&NodePath::from_root("4"), &BranchTerms::default()).unwrap();
+        volume.sync().unwrap();
+        let volume = sim::open(device.crash(), stepped()).unwrap();
+        let mut labels =
+            Vec::from_iter(volume.branches().unwrap().into_iter().map(|it| (it.path, it.terms.labels.len())));
+        labels.sort();
+        assert_eq!(Vec::from_iter(labels.into_iter().map(|(_, count)| count)), [1, 1, 1, 0]);
+        assert_space_returns(&volume, MIB);
+    });
+}

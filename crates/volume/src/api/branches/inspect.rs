@@ -57,6 +57,12 @@ impl Volume {
     /// The branches that hold a node and have a limit, each with that limit.
     #[doc(hidden)]
     pub fn limits_above(&self, node: NodeId) -> Result<Vec<(NodeId, u64)>> {
+        Ok(self.branches_above(node)?.into_iter().filter_map(|(id, terms)| Some((id, terms.limit_bytes?))).collect())
+    }
+
+    /// The branches that hold a node, each with its terms.
+    #[doc(hidden)]
+    pub fn branches_above(&self, node: NodeId) -> Result<Vec<(NodeId, BranchTerms)>> {
         let nodes = self.files().nodes.lock();
         let starts = nodes.aliases(node).map(|name| name.parent).chain([node]);
         let may_be_branch = |id, inode: &Inode| inode.is_tracked() && (inode.clone_root || nodes.is_top(id));
@@ -65,18 +71,22 @@ impl Volume {
             .filter(|(id, file)| may_be_branch(*id, &file.inode));
         let above = BTreeMap::from_iter(above.map(|(id, file)| (id, file.inode.number)));
         drop(nodes);
-        let limit = |(id, number)| {
-            Ok(Branch::load(&self.files().view(), number)?.and_then(|it| Some((id, it.terms.limit_bytes?))))
-        };
-        above.into_iter().map(limit).filter_map(Result::transpose).collect()
+        let terms = |(id, number)| Ok(Branch::load(&self.files().view(), number)?.map(|branch| (id, branch.terms)));
+        above.into_iter().map(terms).filter_map(Result::transpose).collect()
     }
 
     /// How much a branch has added to its start, before compression: its new entries, and the blocks that it has
     /// written and still has. The cost follows the changes.
     #[doc(hidden)]
     pub fn added_bytes(&self, root: NodeId) -> Result<u64> {
+        Ok(self.added_bytes_and_files(root)?.0)
+    }
+
+    /// The same, and how many files of all kinds it has made or changed.
+    #[doc(hidden)]
+    pub fn added_bytes_and_files(&self, root: NodeId) -> Result<(u64, u64)> {
         let (Branch { started: since, .. }, [start, branch]) = self.open_branch(root)?;
-        let (mut bytes, mut counted) = (0, HashSet::new());
+        let (mut bytes, mut files, mut counted) = (0, 0, HashSet::new());
         for change in start.diff(&branch)? {
             let change = change?;
             let Some(entry) = change.after.filter(|entry| entry.link.is_none_or(|link| counted.insert(link))) else {
@@ -85,6 +95,7 @@ impl Volume {
             let xattr_bytes =
                 |entry: &Entry| entry.xattrs.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum();
             let stat = entry.attributes;
+            files += 1;
             bytes += match change.before.filter(|before| before.attributes.kind == stat.kind) {
                 Some(before) => {
                     let blocks =
@@ -97,7 +108,7 @@ impl Volume {
                 None => ENTRY_BYTES + stat.allocated_bytes + xattr_bytes(&entry),
             };
         }
-        Ok(bytes)
+        Ok((bytes, files))
     }
 }
 

@@ -6,6 +6,7 @@ mod inspect;
 mod merge;
 mod renew;
 mod reset;
+mod terms;
 
 pub use in_place::Occupants;
 pub use inspect::BranchInfo;
@@ -15,7 +16,7 @@ pub use renew::Renewed;
 use super::held::{Held, Target};
 use crate::change::{Plan, Terms};
 use crate::nodes::{Home, Slot};
-use crate::schema::{Branch, BranchTerms, Place};
+use crate::schema::{Branch, BranchTerms, Number, Place};
 use crate::steps::names::{give_pointer, put_down};
 use crate::steps::payload::Payload;
 use crate::steps::trees::{Arrival, Displace, Nested, arrive, clone_node, keep_start};
@@ -84,9 +85,6 @@ impl Volume {
     }
 
     fn record(&self, plan: &mut Plan, root: NodeId, source: NodeId, start: u64, terms: &BranchTerms) -> Result<()> {
-        if terms.labels.iter().map(|(key, text)| key.len() + text.len()).sum::<usize>() > LABEL_BYTES_MAX {
-            return Err(Error::Invalid("the labels of a branch may take 64 KiB in all"));
-        }
         let (root, origin) = (give_pointer(plan, root)?, plan.locate(source)?.place);
         let branch = Branch {
             start,
@@ -96,9 +94,16 @@ impl Volume {
             origin,
             terms: terms.clone(),
         };
-        plan.batch.put(Branch::key(root), branch.encode());
-        Ok(())
+        put_record(plan, root, &branch)
     }
+}
+
+fn put_record(plan: &mut Plan, root: Number, branch: &Branch) -> Result<()> {
+    if branch.terms.labels.iter().map(|(key, text)| key.len() + text.len()).sum::<usize>() > LABEL_BYTES_MAX {
+        return Err(Error::Invalid("the labels of a branch may take 64 KiB in all"));
+    }
+    plan.batch.put(Branch::key(root), branch.encode());
+    Ok(())
 }
 
 /// Clones a directory as it is stored, straight to a free name if it is given one.
