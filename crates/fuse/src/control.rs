@@ -67,6 +67,7 @@ pub fn connect(directory: &Path) -> Result<UnixStream> {
     let ticket = unsafe { rustix::ioctl::ioctl(&handle, Getter::<TICKET_IOCTL, Ticket>::new()) };
     let [name, secret] = ticket.map_err(|errno| match errno {
         Errno::NOTTY | Errno::NOSYS | Errno::INVAL | Errno::OPNOTSUPP => Error::NotMounted(directory.into()),
+        Errno::PERM => Error::Confined(directory.into()),
         Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM => Error::Exhausted(directory.into(), errno.into()),
         _ => Error::at(directory, errno),
     })?;

@@ -47,6 +47,9 @@ pub enum Error {
     /// The server answered, but its socket cannot be reached.
     #[error("{}: the server is in another network namespace and cannot reach this process; run the command where it was mounted, or mount as root", .0.display())]
     Unreachable(PathBuf),
+    /// The command came through a container's root.
+    #[error("{}: a container's root takes commands only from the host; run the command where the volume was mounted", .0.display())]
+    Confined(PathBuf),
     /// Any other failure of a system call.
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -58,3 +58,6 @@ pub use mount_table::{Covering, FILE_SYSTEM_TYPE, MountEntry, mount_of, mounts};
 pub use options::Options;
 pub use server::{RunningJob, Server};
 pub use statistics::RequestStatistics;
+
+/// Marks a branch as a container's root. Only processes in the server's mount namespace can give commands through it.
+pub const CONTAINER_LABEL: &str = "pandofs.container";

@@ -20,6 +20,12 @@ pub(super) fn process(request: &Request) -> Option<u32> {
     status_field(request, "Tgid:", 0)
 }
 
+/// Whether the caller is known to be in the server's mount namespace.
+pub(super) fn shares_mounts(request: &Request) -> bool {
+    let theirs = std::fs::read_link(format!("/proc/{}/ns/mnt", request.pid));
+    theirs.is_ok_and(|theirs| std::fs::read_link("/proc/self/ns/mnt").is_ok_and(|ours| ours == theirs))
+}
+
 fn status_field(request: &Request, name: &str, column: usize) -> Option<u32> {
     // The thread waits for the answer, so its number is still its own. Its name, in the first line, may be any bytes.
     let status = std::fs::read(format!("/proc/{}/status", request.pid)).ok()?;

@@ -1,9 +1,10 @@
 //! The ioctls: a command's way in, and the flags of `chattr`. The kernel has checked who may set those.
 
-use pandofs_volume::{Flags, NodeId};
+use pandofs_volume::{Flags, Kind, NodeId};
 
 use super::caller;
 use super::context::Context;
+use crate::CONTAINER_LABEL;
 use crate::control::{OFFER_IOCTL, TICKET_IOCTL};
 use crate::protocol::{Errno, Outcome, Reply, Request};
 
@@ -24,6 +25,7 @@ pub(super) fn answer(context: &Context, request: Request, reply: &mut Reply) -> 
     let room_bytes = fields.skip(12)?.u32()? as usize;
     reply.zeros(16);
     match command {
+        TICKET_IOCTL | OFFER_IOCTL if is_confined(context, &request)? => return Err(Errno(libc::EPERM)),
         TICKET_IOCTL => _ = reply.bytes(context.control.issue_ticket(node)?.as_flattened()),
         OFFER_IOCTL => {
             context.control.take_offer(node, caller::process(&request).ok_or(Errno(libc::ESRCH))?, fields.u32()?)?
@@ -45,6 +47,16 @@ pub(super) fn answer(context: &Context, request: Request, reply: &mut Reply) -> 
         _ => return Err(Errno(libc::ENOTTY)),
     }
     Ok(())
+}
+
+/// Whether a command comes from a container. A command can reach the whole volume, which a container's root user must not.
+fn is_confined(context: &Context, request: &Request) -> Outcome<bool> {
+    let branches = context.volume.branches_above(request.node)?;
+    let is_in_container = branches.iter().any(|(_, terms)| terms.labels.contains_key(CONTAINER_LABEL));
+    // What has lost its name may have been in one. This is asked second, since that can happen at any moment.
+    let found = context.volume.attributes(request.node)?;
+    let may_have_been = found.links == 0 || found.kind != Kind::Directory;
+    Ok((is_in_container || may_have_been) && !caller::shares_mounts(request))
 }
 
 fn set_flags(context: &Context, node: NodeId, word: u32, [immutable, append_only]: [u32; 2]) -> Outcome {
