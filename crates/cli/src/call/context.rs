@@ -91,10 +91,15 @@ impl<'a> Site<'a> {
         Ok(self.server.map(|server| server.freeze(trees)).transpose()?)
     }
 
-    /// Makes a change to whole trees visible through the mount, and durable.
+    /// Makes a change to whole trees visible through the mount.
+    pub(crate) fn invalidate(&self, stale: &Stale) -> Result<()> {
+        Ok(self.server.map_or(Ok(()), |server| server.invalidate(stale))?)
+    }
+
+    /// Does that, and makes the change durable.
     pub(crate) fn commit(&self, stale: Stale) -> Result<()> {
-        let invalidated = self.server.map_or(Ok(()), |server| server.invalidate(&stale));
+        let invalidated = self.invalidate(&stale);
         self.volume.sync()?;
-        Ok(invalidated?)
+        invalidated
     }
 }

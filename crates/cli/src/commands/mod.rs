@@ -6,7 +6,7 @@ mod archives;
 pub(crate) mod audit;
 mod backups;
 mod branches;
-mod clone;
+pub(crate) mod clone;
 mod completions;
 mod destination;
 mod diff;
@@ -21,6 +21,7 @@ mod mount;
 mod retention;
 mod rm;
 mod run;
+mod snapshotter;
 mod stats;
 pub(crate) mod sync;
 pub(crate) mod unmount;
@@ -63,6 +64,9 @@ pub(crate) const OPERATIONS: &[Registered] = &[
     register::<run::job::SourceOf>(),
     register::<send::SendSnapshot>(),
     register::<snapshot::TakeSnapshot>(),
+    register::<snapshotter::operations::ChangeTree>(),
+    register::<snapshotter::operations::ListTrees>(),
+    register::<snapshotter::operations::MeasureTree>(),
     register::<stats::Expose>(),
     register::<stats::Sample>(),
     register::<sync::MakeDurable>(),
@@ -118,6 +122,7 @@ pub(crate) enum CommandLine {
     Push(push::Arguments),
     Pull(pull::Arguments),
     Bucket(bucket::Arguments),
+    Snapshotter(snapshotter::Arguments),
     Age(age::Arguments),
     Completions(completions::Arguments),
     Manual(manual::Arguments),
@@ -179,6 +184,7 @@ impl CommandLine {
             Self::Push(arguments) => push::run(arguments),
             Self::Pull(arguments) => pull::run(arguments),
             Self::Bucket(arguments) => bucket::run(arguments),
+            Self::Snapshotter(arguments) => snapshotter::run(arguments),
             Self::Age(arguments) => age::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
             Self::Manual(arguments) => manual::run(arguments),
