@@ -40,6 +40,15 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    make(arguments, false)
+}
+
+/// For a clone that is only one step of a larger piece of work. Like a write, it is durable within a second.
+pub(crate) fn without_sync(source: PathBuf, destination: PathBuf) -> Result<()> {
+    make(Arguments { read_only: false, replace: false, source, destination }, true)
+}
+
+fn make(arguments: Arguments, skips_sync: bool) -> Result<()> {
     let source = Place::original(&arguments.source)?;
     let destination = Place::target(&arguments.destination)?;
     source.require_same_volume(&destination).map_err(|failure| match (source.image(), destination.image()) {
@@ -49,7 +58,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     })?;
     let connection = source.connect(Access::Write)?;
     let Arguments { read_only, replace, .. } = arguments;
-    connection.call(&CloneTree { source: source.address(), destination: destination.address(), read_only, replace })?;
+    let (source, destination) = (source.address(), destination.address());
+    connection.call(&CloneTree { source, destination, read_only, replace, skips_sync })?;
     connection.close()
 }
 
@@ -59,6 +69,8 @@ pub(super) struct CloneTree {
     destination: Address,
     read_only: bool,
     replace: bool,
+    #[serde(default)]
+    skips_sync: bool,
 }
 
 impl Operation for CloneTree {
@@ -113,6 +125,7 @@ impl Operation for CloneTree {
             Error::NotDirectory if self.destination.is_root() => destination::root("a file cannot replace"),
             error => error.into(),
         });
-        cloned.and_then(|stale| context.commit(stale)).about(&self.destination)
+        let publish = |stale| if self.skips_sync { context.invalidate(&stale) } else { context.commit(stale) };
+        cloned.and_then(publish).about(&self.destination)
     }
 }

@@ -1,7 +1,8 @@
-//! The programs that `mount`, `umount`, `mkfs` and `fsck` run. Each is this program under another name, and follows
-//! its caller's conventions for arguments and exit status.
+//! The programs that `mount`, `umount`, `mkfs`, `fsck` and `lxc-create` run. Each is this program under another name,
+//! and follows its caller's conventions for arguments and exit status.
 
 mod fsck;
+mod lxc;
 mod mount;
 mod unmount;
 
@@ -13,6 +14,7 @@ use clap::{CommandFactory, Parser};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use self::fsck::{FSCK_USAGE, FsckHelper};
+use self::lxc::LxcTemplate;
 use self::mount::MountHelper;
 use self::unmount::UnmountHelper;
 use crate::commands::mkfs;
@@ -38,12 +40,19 @@ pub(crate) fn run_as_named() -> Option<Result<()>> {
             }
             Err(help) => help.exit(),
         },
+        "lxc-pandofs" => LxcTemplate::parse().run(),
         _ => return None,
     })
 }
 
-pub(crate) fn commands() -> [clap::Command; 4] {
-    [MountHelper::command(), UnmountHelper::command(), MkfsHelper::command(), FsckHelper::command()]
+pub(crate) fn commands() -> [clap::Command; 5] {
+    [
+        MountHelper::command(),
+        UnmountHelper::command(),
+        MkfsHelper::command(),
+        FsckHelper::command(),
+        LxcTemplate::command(),
+    ]
 }
 
 #[derive(Parser)]

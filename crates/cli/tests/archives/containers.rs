@@ -1,4 +1,4 @@
-//! Real programs in clones of a Debian root. These tests need root, debootstrap, bubblewrap and LXC.
+//! Real programs in clones of a Debian root. The long test needs root, debootstrap, bubblewrap and LXC.
 //!
 //! The root is fetched from debootstrap's default mirror, unless `PANDOFS_DEBIAN_ROOT` names one that is made already.
 
@@ -24,11 +24,38 @@ const WORK: &str = r#"
     setpriv --reuid=greeter --regid=nogroup --clear-groups sh -ec 'greet; ! cat /etc/shadow 2> /dev/null'
 "#;
 
+fn template() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../packaging/lxc/lxc-pandofs")
+}
+
 fn debian_root(scratch: &Path) -> PathBuf {
     std::env::var_os("PANDOFS_DEBIAN_ROOT").map(PathBuf::from).unwrap_or_else(|| {
         shell(scratch, "debootstrap --variant=minbase bookworm debootstrap");
         scratch.join("debootstrap")
     })
+}
+
+#[test]
+fn the_lxc_template_names_a_clone_and_follows_no_symlink_of_the_image() {
+    let Some(mount) = Mounted::new() else { return };
+    let run = |script: &str| {
+        let create =
+            r#"create() { mkdir -p "$1/rootfs"; "$TEMPLATE" --path="$1" --name="$1" --rootfs="$1/rootfs" "${@:2}"; }"#;
+        let mut command = shell_command(&mount.directory, &format!("{create}\n{script}"));
+        command.env("TEMPLATE", template());
+        command
+    };
+    let script = r#"
+        mkdir -p host plain/etc linked/etc bare; echo old | tee host/hostname > plain/etc/hostname
+        ln -s "$PWD/host/hostname" linked/etc; ln -s "$PWD/host" bare/etc; ln -s plain latest
+        create one --from latest; create two --from=linked; create three --from bare
+        cat {one,two}/rootfs/etc/hostname host/hostname plain/etc/hostname; tail -n 1 three/config"#;
+    assert_eq!(run(script).succeeds(), "one\ntwo\nold\nold\nlxc.uts.name = three\n");
+    assert_mentions(&run("create four --from plain --mapped-uid 1").fails(1), &["id map"]);
+    assert_mentions(&run("create four").fails(2), &["--from"]);
+    run("create four --from host/hostname").fails(1);
+    run("create one --from bare").fails(1);
+    assert_eq!(run("ls four/rootfs; cat one/rootfs/etc/hostname").succeeds(), "one\n");
 }
 
 #[test]
@@ -43,10 +70,8 @@ fn soak_programs_run_in_clones_of_a_debian_root() {
     let expected = portrait(&root);
     pandofs!("import", "--read-only", root, mount.path("debian")).succeeds();
     assert_same(&portrait(mount.path("debian")), &expected);
-    let run = |script: &str| {
-        let template = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../packaging/lxc/lxc-pandofs");
-        shell_command(&mount.directory, script).env("WORK", WORK).env("TEMPLATE", template).succeeds()
-    };
+    let run =
+        |script: &str| shell_command(&mount.directory, script).env("WORK", WORK).env("TEMPLATE", template()).succeeds();
 
     // The same root as an image, under a layer that adds and removes.
     pandofs!("export", mount.path("debian"), scratch.join("base.tar")).succeeds();
