@@ -37,3 +37,13 @@ install_test_tools() {
     return 1
   fi
 }
+
+# Puts pjdfstest and fsx on the path.
+install_conformance_tools() {
+  local tools=${CARGO_TARGET_DIR:-$PWD/target}/tools
+  PATH=$PATH:$tools/bin
+  if ! command -v pjdfstest >/dev/null || ! command -v fsx >/dev/null; then
+    install_packages libacl1-dev
+    cargo install --quiet --locked --debug --root "$tools" pjdfstest@0.2.2 fsx@0.3.2
+  fi
+}

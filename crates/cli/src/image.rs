@@ -9,7 +9,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pandofs_volume::{Error, Options, StoreError, Volume};
+use pandofs_volume::{Error, FileDevice, Opening, Options, StoreError, Volume};
 
 use crate::failure::{About, Failure, Result};
 use crate::memory;
@@ -50,15 +50,28 @@ pub(crate) fn in_use(mount: &MountEntry) -> Failure {
 }
 
 pub(crate) fn open(image: &Path, options: &Options) -> Result<Volume> {
+    open_with_lock(image, options).map(|(volume, _)| volume)
+}
+
+/// The image stays locked until both the volume and the file have been dropped.
+pub(crate) fn open_with_lock(image: &Path, options: &Options) -> Result<(Volume, File)> {
     require_image(&fs::metadata(image).about(shown(image))?).about(shown(image))?;
-    memory::adapt_allocator();
     // Most images need no migration.
     let meter = std::cell::LazyCell::new(|| Meter::count("Moving to the current format", "hard links"));
     let report = |done, total| {
         meter.set_total(total);
         meter.set(done);
     };
-    once_released(image, || Volume::open_reporting(image, options.clone(), &report))
+    once_released(image, || {
+        let lock = FileDevice::open(image, options.access())?.into_locked()?;
+        Ok((open_locked(&lock, options, Opening { progress: Some(&report), inherited: None })?, lock))
+    })
+}
+
+/// Opens the volume in a file from [`open_with_lock`].
+pub(crate) fn open_locked(lock: &File, options: &Options, opening: Opening) -> pandofs_volume::Result<Volume> {
+    memory::adapt_allocator();
+    Volume::open_with(FileDevice::of_locked(lock)?, options.clone(), opening)
 }
 
 /// Makes a volume. If that fails, a file that was made for it is removed.
@@ -115,7 +128,7 @@ fn record_lock(file: &File, command: i32, kind: i32) -> Option<i32> {
 }
 
 /// Neither `fusermount3 -u` nor `kill` waits for the server, so an image can be in use just after its mount has gone.
-fn once_released(image: &Path, attempt: impl Fn() -> pandofs_volume::Result<Volume>) -> Result<Volume> {
+fn once_released<T>(image: &Path, attempt: impl Fn() -> pandofs_volume::Result<T>) -> Result<T> {
     let mut deadline = Instant::now() + RELEASE_PATIENCE;
     loop {
         let outcome = attempt();

@@ -26,6 +26,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let outcome = system_helpers::run_as_named().unwrap_or_else(|| commands::CommandLine::of_process().run());
+    let outcome = server::take_over_if_asked().or_else(system_helpers::run_as_named);
+    let outcome = outcome.unwrap_or_else(|| commands::CommandLine::of_process().run());
     ExitCode::from(outcome.map_or_else(|failure| failure.report(), |()| 0))
 }

@@ -17,6 +17,7 @@ mod operating;
 mod posix;
 mod real_work;
 mod reports;
+mod restart;
 mod snapshotter;
 mod space;
 mod system;

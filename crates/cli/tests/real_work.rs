@@ -9,6 +9,20 @@ use crate::common::*;
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const LINUX_SOURCE: &str = "/usr/src/linux-source-6.1.tar.xz";
 
+const POSTGRESQL: &str = r#"
+    PATH=$PATH:$(echo /usr/lib/postgresql/*/bin); export PGHOST=127.0.0.1
+    as_owner() { setpriv --reuid postgres --regid postgres --clear-groups "$@"; }
+    start() {
+        as_owner pg_ctl -sw -t 300 -D $1 -l $1/server.log -o "-p $2 -c unix_socket_directories= -h $PGHOST" start
+    }
+    balanced() {
+        test "$(as_owner psql -p $1 -Atc "SELECT count(*) > 0 AND sum(delta) = (SELECT sum(abalance)
+            FROM pgbench_accounts) AND sum(delta) = (SELECT sum(bbalance) FROM pgbench_branches)
+            FROM pgbench_history")" = t
+    }
+    halt() { as_owner pg_ctl -sw -D $1 -m immediate stop 2> /dev/null || true; }
+"#;
+
 /// Runs `prepare` and `work` in a directory of a mount. Then it clones that, runs `work` in the clone, and runs
 /// `verify` in both after a remount.
 fn on_a_mount_and_in_a_clone(prepare: &str, work: &str, verify: &str) {
@@ -126,17 +140,6 @@ fn soak_sqlite_in_both_journal_modes() {
 fn soak_postgresql_recovers_in_a_clone_taken_mid_run() {
     let Some(mount) = Mounted::with(&[], &["-o", "allow_other"]) else { return };
     let script = r#"
-        PATH=$PATH:$(echo /usr/lib/postgresql/*/bin); export PGHOST=127.0.0.1
-        as_owner() { setpriv --reuid postgres --regid postgres --clear-groups "$@"; }
-        start() {
-            as_owner pg_ctl -sw -t 300 -D $1 -l $1/server.log -o "-p $2 -c unix_socket_directories= -h $PGHOST" start
-        }
-        balanced() {
-            test "$(as_owner psql -p $1 -Atc "SELECT count(*) > 0 AND sum(delta) = (SELECT sum(abalance)
-                FROM pgbench_accounts) AND sum(delta) = (SELECT sum(bbalance) FROM pgbench_branches)
-                FROM pgbench_history")" = t
-        }
-        halt() { as_owner pg_ctl -sw -D $1 -m immediate stop 2> /dev/null || true; }
         trap 'halt origin; halt clone' EXIT
         install -d -m 700 -o postgres origin; as_owner initdb --data-checksums -A trust origin > /dev/null
         start origin $ORIGIN_PORT; as_owner pgbench -p $ORIGIN_PORT -qi -s 10 2> /dev/null
@@ -151,8 +154,39 @@ fn soak_postgresql_recovers_in_a_clone_taken_mid_run() {
         for data in origin clone; do as_owner pg_ctl -sw -D $data stop; as_owner pg_checksums -c $data; done"#;
     let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [origin_port, clone_port] = listeners.map(|listener| listener.local_addr().unwrap().port().to_string());
-    let mut command = shell_command(&mount.directory, script);
+    let mut command = shell_command(&mount.directory, &format!("{POSTGRESQL}{script}"));
     println!("{}", command.env("ORIGIN_PORT", origin_port).env("CLONE_PORT", clone_port).succeeds());
+    mount.check();
+}
+
+#[test]
+#[ignore = "real work"]
+fn soak_fsx_a_build_and_postgresql_run_through_a_hundred_restarts() {
+    let Some(mount) = Mounted::with(&[], &["-o", "allow_other"]) else { return };
+    let script = r#"
+        trap 'touch ../over; wait; halt data' EXIT
+        install -d -m 700 -o postgres data; as_owner initdb --data-checksums -A trust data > /dev/null
+        start data $PORT; as_owner pgbench -p $PORT -qi -s 5 2> /dev/null
+        mkdir project; for n in {1..40}; do printf '#include <stdio.h>\nint f%s(void) { return puts("%s"); }\n' $n $n > project/$n.c; done
+        echo 'int f40(void); int main(void) { f40(); }' > project/main.c
+        echo 'main: $(patsubst %.c,%.o,$(wildcard *.c))' > project/Makefile
+        build='make -sB -j2 -C project; test "$(project/main)" = 40'
+
+        again() { local rounds=0; until [[ -e ../over ]]; do eval "$2"; rounds=$((rounds + 1)); done; echo "$1: $rounds rounds"; }
+        again fsx 'fsx -q -f "$REPOSITORY/.ci/conformance/fsx.toml" -N 3000 -S $rounds -P .. fsx > /dev/null' & workers=($!)
+        again build 'sh -ec "$build"; pandofs run project -- sh -ec "$build"' & workers+=($!)
+        again pgbench 'as_owner pgbench -p $PORT -n -c 3 -t 200 > /dev/null' & workers+=($!)
+        for _ in {1..100}; do sleep 0.3; pandofs restart .; done
+        touch ../over; for worker in "${workers[@]}"; do wait "$worker"; done
+
+        balanced $PORT; as_owner pg_amcheck -p $PORT --install-missing --heapallindexed
+        as_owner pg_ctl -sw -D data stop; as_owner pg_checksums -c data > /dev/null
+        if grep -E 'ERROR|FATAL|PANIC' data/server.log; then exit 1; fi
+        grep -Po 'pause of \K\d+' ../server.log | sort -n | sed -n '50s/^/median pause in ms: /p; $s/^/longest: /p'"#;
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut command = shell_command(&mount.directory, &format!("{POSTGRESQL}{script}"));
+    println!("{}", command.env("PORT", port.to_string()).env("REPOSITORY", REPOSITORY).succeeds());
+    assert_eq!(mount.log().matches("handed to process").count(), 100);
     mount.check();
 }
 

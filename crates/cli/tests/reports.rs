@@ -18,7 +18,7 @@ fn info_describes_a_volume_mounted_or_not() {
     let expected = json!({
         "image": "string", "id": "string", "uuid": "string", "label": null,
         "format_version": "integer", "compression": "string", "failure": null,
-        "mount": { "directory": "string", "read_only": "bool", "server_pid": "integer" },
+        "mount": { "directory": "string", "read_only": "bool", "server_pid": "integer", "server_version": "string" },
         "space": {
             "total_bytes": "integer", "used_bytes": "integer", "free_bytes": "integer", "reclaiming_bytes": "integer",
         },

@@ -13,7 +13,7 @@ use rustix::fs::AtFlags;
 
 use crate::channel::Channel;
 use crate::connection::Common;
-use crate::handshake::Kernel;
+use crate::handover::Kernel;
 use crate::mount_point::MountPoint;
 use crate::renames::Renames;
 use crate::resizes::Resizes;
@@ -80,9 +80,9 @@ impl KernelCache {
     }
 
     /// Waits for the kernel to drop the trees that have been removed. Returns whether it was at work on any.
-    pub(crate) fn finish_dropping(&self, deadline: Instant) -> bool {
+    pub(crate) fn finish_dropping(&self, deadline: Option<Instant>) -> bool {
         let is_dropping = || self.dropping.lock().iter().any(|thread| !thread.is_finished());
-        while is_dropping() && Instant::now() < deadline {
+        while is_dropping() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             thread::sleep(10 * PROGRESS_POLL);
         }
         self.dropping.lock().extract_if(.., |thread| thread.is_finished()).count() > 0

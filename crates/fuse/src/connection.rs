@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use crate::channel::Channel;
 use crate::control::Control;
 use crate::guard::{Watched, Watchlist};
+use crate::handover::{Descriptors, Kernel, SavedConnection};
 use crate::housekeeping::Housekeeping;
 use crate::jobs::Jobs;
 use crate::mount_point::{MountPoint, widen_read_ahead};
@@ -22,7 +23,7 @@ use crate::pool::Pool;
 use crate::renames::Renames;
 use crate::requests::Context;
 use crate::statistics::Statistics;
-use crate::{Options, attach};
+use crate::{Options, attach, handshake};
 
 /// What all connections of a server share.
 #[derive(Clone)]
@@ -36,6 +37,22 @@ pub(crate) struct Common {
     pub(crate) housekeeping: Arc<Housekeeping>,
     pub(crate) statistics: Arc<Statistics>,
     pub(crate) watchlist: Arc<Watchlist>,
+}
+
+impl Common {
+    pub(crate) fn new(volume: Volume, options: Options, control: Control, watchlist: Arc<Watchlist>) -> Self {
+        Self {
+            control: Arc::new(control),
+            numbers: Arc::new(InodeNumbers::new(volume.clone(), options.inode32)),
+            jobs: Arc::new(Jobs::new(volume.clone())),
+            housekeeping: Arc::new(Housekeeping::new(volume.clone(), options.nodes_max)),
+            renames: Arc::default(),
+            statistics: Arc::default(),
+            options: Arc::new(options),
+            watchlist,
+            volume,
+        }
+    }
 }
 
 pub(crate) struct Connection {
@@ -54,24 +71,76 @@ impl std::ops::Deref for Connection {
 }
 
 impl Connection {
-    /// With `only`, it is the private connection of that tree.
+    /// Answers the kernel's first request. With `only`, it is the private connection of that tree.
     pub(crate) fn new(
         common: &Common,
         channel: Channel,
         mount_point: MountPoint,
         only: Option<NodeId>,
     ) -> io::Result<Self> {
-        let context = Arc::new(Context::new(common, channel, mount_point, only)?);
+        Self::assemble(common, handshake::shake_hands(&channel)?, channel, mount_point, only)
+    }
+
+    fn assemble(
+        common: &Common,
+        kernel: Kernel,
+        channel: Channel,
+        mount_point: MountPoint,
+        only: Option<NodeId>,
+    ) -> io::Result<Self> {
+        let context = Arc::new(Context::new(common, kernel, channel, mount_point, only));
         let pool = Arc::new(Pool::new(context.clone(), common.housekeeping.clone(), common.statistics.clone())?);
         Ok(Self { context, pool, threads: Mutex::default(), watched: Mutex::default() })
     }
 
-    /// Starts to serve, and returns the mount's device number. Even after a failure it must be [closed](Self::close).
-    pub(crate) fn start(&self) -> io::Result<u64> {
+    /// Call it when no request is being served.
+    pub(crate) fn save(&self, descriptors: &mut Descriptors) -> SavedConnection {
+        SavedConnection {
+            channel: descriptors.add(self.channel.clone()),
+            device: self.mount_point.device().unwrap_or_default(),
+            kernel: self.kernel,
+            open_files: self.mappings.open_files.save(),
+            open_directories: self.listings.save(),
+            refusals: self.mappings.save_refusals(),
+            resized: self.cache.resizes.save(),
+            limited_files: self.limits.save(),
+            loans: self.private.as_ref().map(|private| private.loans.save()).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn restore(
+        common: &Common,
+        saved: &SavedConnection,
+        mount_point: MountPoint,
+        only: Option<NodeId>,
+        descriptors: &Descriptors,
+    ) -> io::Result<Self> {
+        let channel = Channel::new(descriptors.duplicate(saved.channel)?)?;
+        let connection = Self::assemble(common, saved.kernel, channel, mount_point.known_as(saved.device), only)?;
+        connection.mappings.open_files.restore(&saved.open_files);
+        connection.listings.restore(&saved.open_directories);
+        connection.mappings.restore_refusals(&saved.refusals);
+        saved.resized.iter().for_each(|&file| connection.cache.resizes.note(NodeId(file)));
+        saved.limited_files.as_ref().inspect(|files| connection.limits.restore(files));
+        if let Some(private) = &connection.private {
+            private.loans.restore(&saved.loans);
+            *connection.watched.lock() = Some(common.watchlist.watch(saved.device)?);
+        }
+        Ok(connection)
+    }
+
+    /// Even after a failure it must be [closed](Self::close).
+    pub(crate) fn serve(&self) -> io::Result<()> {
         let (pool, context) = (self.pool.clone(), self.context.clone());
         let (mut threads, named) = (self.threads.lock(), |name: &str| thread::Builder::new().name(name.into()));
         threads.push(named("primer").spawn(move || context.primer.run())?);
         threads.push(named("watchdog").spawn(move || pool.run())?);
+        Ok(())
+    }
+
+    /// Serves a new connection, and returns its device number.
+    pub(crate) fn start(&self) -> io::Result<u64> {
+        self.serve()?;
         let device = self.mount_point.identify()?;
         if let Err(error) = widen_read_ahead(device) {
             tracing::debug!("cannot widen read-ahead: {error}");
@@ -109,9 +178,14 @@ impl Connection {
     pub(crate) fn close(&self) {
         self.primer.stop();
         self.watched.lock().take();
-        self.mount_point.let_go();
+        drop(self.mount_point.let_go());
         self.pool.stop();
-        self.threads.lock().drain(..).for_each(|thread| _ = thread.join());
+        self.join();
         self.private.as_ref().inspect(|private| private.loans.write_off(&self.volume));
+    }
+
+    /// Waits for the threads, once the primer and the pool have been stopped.
+    pub(crate) fn join(&self) {
+        self.threads.lock().drain(..).for_each(|thread| _ = thread.join());
     }
 }

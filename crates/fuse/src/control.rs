@@ -17,7 +17,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use pandofs_volume::NodeId;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::ioctl::{Getter, Opcode, Setter};
@@ -25,7 +25,6 @@ use rustix::net::{Shutdown, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::rand::GetRandomFlags;
 
-use crate::traffic::Counter;
 use crate::{Error, Result};
 
 /// Random bytes: the socket's name, then the secret. Anyone can list the names of sockets.
@@ -40,6 +39,12 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Anyone may ask for a ticket, and each has a thread until it is used. This bounds those threads.
 const WAITING_TICKETS_MAX: usize = 1024;
+
+/// What the ioctls answer while the mount is being handed to another process. The command then asks again.
+const HELD: Errno = Errno::RESTART;
+const HELD_RETRY: Duration = Duration::from_millis(5);
+/// A command that is going to use its ticket has nearly always done so by then.
+const TICKET_GRACE: Duration = Duration::from_millis(50);
 
 /// A command's connection, as the server's handler receives it. The handler decides what the caller may do.
 ///
@@ -62,9 +67,22 @@ pub struct Session {
 pub fn connect(directory: &Path) -> Result<UnixStream> {
     let handle = rustix::fs::open(directory, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
         .map_err(|errno| Error::at(directory, errno))?;
+    loop {
+        match try_to_connect(directory, &handle)? {
+            Some(stream) => return Ok(stream),
+            None => thread::sleep(HELD_RETRY),
+        }
+    }
+}
+
+/// Returns `None` if the server takes no commands just now.
+fn try_to_connect(directory: &Path, handle: &OwnedFd) -> Result<Option<UnixStream>> {
     // SAFETY: the opcode holds the size of a ticket, which is as much as the kernel lets a FUSE server write, and any
     // bytes make a valid ticket. No other file system knows the opcode.
-    let ticket = unsafe { rustix::ioctl::ioctl(&handle, Getter::<TICKET_IOCTL, Ticket>::new()) };
+    let ticket = unsafe { rustix::ioctl::ioctl(handle, Getter::<TICKET_IOCTL, Ticket>::new()) };
+    if ticket == Err(HELD) {
+        return Ok(None);
+    }
     let [name, secret] = ticket.map_err(|errno| match errno {
         Errno::NOTTY | Errno::NOSYS | Errno::INVAL | Errno::OPNOTSUPP => Error::NotMounted(directory.into()),
         Errno::PERM => Error::Confined(directory.into()),
@@ -72,10 +90,13 @@ pub fn connect(directory: &Path) -> Result<UnixStream> {
         _ => Error::at(directory, errno),
     })?;
     match UnixStream::connect_addr(&address(name)?) {
-        Ok(mut stream) => Ok(stream.write_all(&secret).map(|()| stream)?),
+        Ok(mut stream) => Ok(stream.write_all(&secret).map(|()| Some(stream))?),
         Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error.into()),
-        Err(_) if rustix::fs::fstatfs(&handle).is_err() => Err(Error::ServerGone(directory.into())),
-        Err(_) => offer(&handle).map_err(|_| Error::Unreachable(directory.into())),
+        Err(_) if rustix::fs::fstatfs(handle).is_err() => Err(Error::ServerGone(directory.into())),
+        Err(_) => match offer(handle) {
+            Err(error) if Errno::from_io_error(&error) == Some(HELD) => Ok(None),
+            offered => offered.map(Some).map_err(|_| Error::Unreachable(directory.into())),
+        },
     }
 }
 
@@ -108,27 +129,49 @@ fn address(name: [u8; 16]) -> io::Result<SocketAddr> {
 
 /// The server's side.
 pub(crate) struct Control {
-    waiting_tickets: Counter,
     handler: Box<dyn Fn(Session) + Send + Sync>,
     state: Mutex<State>,
+    changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    closed: bool,
+    is_closed: bool,
+    is_held: bool,
     threads: Vec<JoinHandle<()>>,
-    /// The sockets that those threads may be blocked on.
+    /// How many of those threads wait for their commands, and how many serve one.
+    waiting: usize,
+    running: usize,
+    /// The sockets that they may be blocked on.
     sockets: Vec<Weak<dyn AsFd + Send + Sync>>,
+}
+
+impl State {
+    fn wake_readers(&self) {
+        for socket in self.sockets.iter().filter_map(Weak::upgrade) {
+            let _ = rustix::net::shutdown(socket.as_fd(), Shutdown::Read);
+        }
+    }
+}
+
+/// Counts as a running command for as long as it lives.
+struct Running<'a>(&'a Control);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().running -= 1;
+        self.0.changed.notify_all();
+    }
 }
 
 impl Control {
     pub(crate) fn new(handler: impl Fn(Session) + Send + Sync + 'static) -> Self {
-        Self { waiting_tickets: Counter::default(), handler: Box::new(handler), state: Mutex::default() }
+        Self { handler: Box::new(handler), state: Mutex::default(), changed: Condvar::new() }
     }
 
     /// Answers the ioctl, and starts the thread that waits for the command.
     pub(crate) fn issue_ticket(self: &Arc<Self>, directory: NodeId) -> io::Result<Ticket> {
-        if self.waiting_tickets.count() >= WAITING_TICKETS_MAX {
+        if self.state.lock().waiting >= WAITING_TICKETS_MAX {
             return Err(Errno::AGAIN.into());
         }
         let mut ticket = Ticket::default();
@@ -136,8 +179,7 @@ impl Control {
         let listener = self.track(UnixListener::bind_addr(&address(ticket[0])?)?)?;
         // Only this answer can tell the command that the server has no descriptor left for its connection.
         let spare = listener.try_clone()?;
-        self.handle(directory, move |control| {
-            let _waiting = control.waiting_tickets.enter();
+        self.handle(directory, move || {
             drop(spare);
             admit(&listener, ticket[1])
         })?;
@@ -146,6 +188,9 @@ impl Control {
 
     /// Takes the socket that a process offers. The kernel lets a server do that if it could debug the process.
     pub(crate) fn take_offer(self: &Arc<Self>, directory: NodeId, process: u32, descriptor: u32) -> io::Result<()> {
+        if self.state.lock().is_held {
+            return Err(HELD.into());
+        }
         let source =
             rustix::process::pidfd_open(Pid::from_raw(process as i32).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
         let stream =
@@ -154,35 +199,72 @@ impl Control {
         if peer_of(&stream)?.pid as u32 != process {
             return Err(Errno::PERM.into());
         }
-        self.handle(directory, |_| Ok(stream))
+        self.handle(directory, || Ok(stream))
     }
 
     fn handle(
         self: &Arc<Self>,
         directory: NodeId,
-        connect: impl FnOnce(&Self) -> io::Result<UnixStream> + Send + 'static,
+        connect: impl FnOnce() -> io::Result<UnixStream> + Send + 'static,
     ) -> io::Result<()> {
         let control = self.clone();
         let wait_and_handle = move || -> io::Result<()> {
-            let stream = control.track(connect(&control)?)?;
+            let (stream, _running) = (connect(), control.stop_waiting());
+            let stream = control.track(stream?)?;
             let libc::ucred { pid, uid, gid } = peer_of(&stream)?;
             (control.handler)(Session { stream, process: pid as u32, uid, gid, directory });
             Ok(())
         };
         let mut state = self.state.lock();
+        if state.is_held {
+            return Err(HELD.into());
+        }
         state.threads.retain(|thread| !thread.is_finished());
         state.threads.push(thread::Builder::new().name("command".into()).spawn(|| {
             if let Err(error) = wait_and_handle() {
                 tracing::debug!("a command did not connect: {error}");
             }
         })?);
+        state.waiting += 1;
         Ok(())
+    }
+
+    fn stop_waiting(&self) -> Running<'_> {
+        let mut state = self.state.lock();
+        (state.waiting, state.running) = (state.waiting - 1, state.running + 1);
+        self.changed.notify_all();
+        Running(self)
+    }
+
+    /// Waits for a moment at which no command runs, and from then on puts new ones off. Returns whether one came.
+    ///
+    /// It puts none off while one is running, since that may be waiting for it, as `send` does for `receive`.
+    pub(crate) fn hold(&self, deadline: Instant) -> bool {
+        let mut state = self.state.lock();
+        while !self.changed.wait_while_until(&mut state, |state| state.running > 0, deadline).timed_out() {
+            state.is_held = true;
+            let is_undecided = |state: &mut State| state.waiting > 0 && state.running == 0;
+            self.changed.wait_while_for(&mut state, is_undecided, TICKET_GRACE);
+            if is_undecided(&mut state) {
+                // The ticket of a command in another network namespace is never used.
+                state.wake_readers();
+                self.changed.wait_while_until(&mut state, is_undecided, deadline);
+            }
+            if state.waiting + state.running == 0 {
+                return true;
+            }
+            state.is_held = false;
+            if Instant::now() >= deadline {
+                break;
+            }
+        }
+        false
     }
 
     /// Lets [`Control::close`] wake whoever reads from a socket, for as long as the result is kept.
     fn track<S: AsFd + Send + Sync + 'static>(&self, socket: S) -> io::Result<Arc<S>> {
         let (mut state, socket) = (self.state.lock(), Arc::new(socket));
-        if state.closed {
+        if state.is_closed {
             return Err(Errno::NOTCONN.into());
         }
         state.sockets.retain(|socket| socket.strong_count() > 0);
@@ -192,11 +274,12 @@ impl Control {
 
     /// Refuses new commands, ends the input of those running, and waits for their handlers.
     pub(crate) fn close(&self) {
-        let state = std::mem::replace(&mut *self.state.lock(), State { closed: true, ..State::default() });
-        for socket in state.sockets.iter().filter_map(Weak::upgrade) {
-            let _ = rustix::net::shutdown(socket.as_fd(), Shutdown::Read);
-        }
-        for thread in state.threads {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.wake_readers();
+        let threads = std::mem::take(&mut state.threads);
+        drop(state);
+        for thread in threads {
             // A handler's panic has been reported already, and ends only its own command.
             let _ = thread.join();
         }

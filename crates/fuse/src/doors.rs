@@ -26,8 +26,12 @@ impl Doors {
         let mut secret = [0; 16];
         rustix::rand::getrandom(&mut secret, GetRandomFlags::empty())?;
         let door = Door { directory, name: format!("{DOOR_PREFIX}{:032x}", u128::from_le_bytes(secret)), tree };
+        Ok(self.reopen(door))
+    }
+
+    pub(crate) fn reopen(&self, door: Door) -> Door {
         self.0.write().push(door.clone());
-        Ok(door)
+        door
     }
 
     pub(crate) fn close(&self, tree: NodeId) {

@@ -1,6 +1,7 @@
 //! How a mount has ended.
 
 use std::io;
+use std::sync::OnceLock;
 
 use parking_lot::{Condvar, Mutex};
 
@@ -8,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) struct Ending {
     outcome: Mutex<Option<io::Result<()>>>,
     ended: Condvar,
+    listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Ending {
@@ -15,6 +17,16 @@ impl Ending {
     pub(crate) fn end(&self, outcome: io::Result<()>) {
         self.outcome.lock().get_or_insert(outcome);
         self.ended.notify_all();
+        self.listener.get().inspect(|listener| listener());
+    }
+
+    pub(crate) fn has_come(&self) -> bool {
+        self.outcome.lock().is_some()
+    }
+
+    /// There can be one listener.
+    pub(crate) fn listen(&self, listener: Box<dyn Fn() + Send + Sync>) {
+        self.listener.get_or_init(|| listener);
     }
 
     /// Only the first call returns a failure.

@@ -8,15 +8,16 @@
 use std::ffi::{CStr, CString};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::mm::{MapFlags, ProtFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, UnmountFlags};
 use rustix::path::DecInt;
@@ -28,37 +29,54 @@ use crate::mount_point::device_at;
 /// How long a killed server may take to close its files.
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
 
-type Minors = [AtomicU32; 256];
+struct Devices {
+    /// That of the mount. While it is zero, another process serves the connections, and the guard leaves them alone.
+    main: AtomicU64,
+    /// The minor numbers of the connections of jobs. Zero marks a free place.
+    minors: [AtomicU32; 256],
+}
 
-/// The minor device numbers of the connections of jobs, in memory that the guard shares. Zero marks a free place.
-pub(crate) struct Watchlist(&'static Minors);
+/// The connections that the guard looks after, in memory that it shares.
+pub(crate) struct Watchlist(&'static Devices);
 
 /// A place on the [`Watchlist`].
 pub(crate) struct Watched(Arc<Watchlist>, usize);
 
 impl Watchlist {
-    pub(crate) fn new() -> io::Result<Self> {
-        let (access, length_bytes) = (ProtFlags::READ | ProtFlags::WRITE, size_of::<Minors>());
+    fn new() -> io::Result<Self> {
+        let (access, length_bytes) = (ProtFlags::READ | ProtFlags::WRITE, size_of::<Devices>());
         // SAFETY: the mapping is new, aligned and zeroed, and lasts until this is dropped.
         Ok(Self(unsafe {
             &*rustix::mm::mmap_anonymous(std::ptr::null_mut(), length_bytes, access, MapFlags::SHARED)?.cast()
         }))
     }
 
+    /// Names the mount when this process begins to serve it, and none when it stops.
+    pub(crate) fn serve(&self, device: Option<u64>) {
+        self.0.main.store(device.unwrap_or(0), SeqCst);
+    }
+
     /// It fails if the list is full.
     pub(crate) fn watch(self: &Arc<Self>, device: u64) -> io::Result<Watched> {
         let take = |place: &AtomicU32| place.compare_exchange(0, rustix::fs::minor(device), SeqCst, SeqCst).is_ok();
-        Ok(Watched(self.clone(), self.0.iter().position(take).ok_or(rustix::io::Errno::MFILE)?))
+        Ok(Watched(self.clone(), self.0.minors.iter().position(take).ok_or(rustix::io::Errno::MFILE)?))
+    }
+
+    fn abort_all(&self, directory: &CStr) {
+        let main @ 1.. = self.0.main.load(SeqCst) else { return };
+        let _ = self.abort_those_of_jobs();
+        let switches = rustix::fs::open(c"/sys/fs/fuse/connections", OFlags::PATH, Mode::empty());
+        let switched = switches.and_then(|switches| abort_by_switch(&switches, rustix::fs::minor(main)));
+        let _ = switched.or_else(|_| abort_by_force(directory, main));
     }
 
     /// A server that has such connections is privileged, and so can mount `fusectl` for itself.
-    fn abort_all(&self) -> rustix::io::Result<()> {
+    fn abort_those_of_jobs(&self) -> rustix::io::Result<()> {
         let file_system = rustix::mount::fsopen(c"fusectl", FsOpenFlags::empty())?;
         rustix::mount::fsconfig_create(&file_system)?;
         let switches = rustix::mount::fsmount(&file_system, FsMountFlags::empty(), MountAttrFlags::empty())?;
-        for minor in self.0.iter().map(|place| place.load(SeqCst)).filter(|minor| *minor != 0) {
-            let connection = rustix::fs::openat(&switches, DecInt::new(minor), OFlags::PATH, Mode::empty());
-            let _ = connection.and_then(|connection| abort_by_switch(connection, c"abort"));
+        for minor in self.0.minors.iter().map(|place| place.load(SeqCst)).filter(|minor| *minor != 0) {
+            let _ = abort_by_switch(&switches, minor);
         }
         Ok(())
     }
@@ -67,27 +85,60 @@ impl Watchlist {
 impl Drop for Watchlist {
     fn drop(&mut self) {
         // SAFETY: `new` made this mapping, and the reference to it never leaves this type.
-        let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast_mut().cast(), size_of::<Minors>()) };
+        let _ = unsafe { rustix::mm::munmap(std::ptr::from_ref(self.0).cast_mut().cast(), size_of::<Devices>()) };
     }
 }
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        self.0.0[self.1].store(0, SeqCst);
+        self.0.0.minors[self.1].store(0, SeqCst);
     }
 }
 
-/// The guard process. It watches the thread that started it, which must be the one to drop it.
-pub(crate) struct Guard {
-    process: Pid,
+/// The guard of one mount. It lasts until this is dropped.
+pub struct Guard {
+    pub(crate) watchlist: Arc<Watchlist>,
+    /// The thread that is the guard's parent. It ends with the sender.
+    parent: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Guard {
+    /// The guard keeps a copy of the memory that this process has now, so start it early.
+    pub fn start(directory: &Path) -> io::Result<Arc<Self>> {
+        let (watchlist, directory) = (Arc::new(Watchlist::new()?), CString::new(directory.as_os_str().as_bytes())?);
+        let ((keep, released), (starting, started), shared) =
+            (mpsc::channel(), mpsc::channel::<()>(), watchlist.clone());
+        let parent = thread::Builder::new().name("guard".into()).spawn(move || {
+            let process = Process::fork(&directory, &shared);
+            drop(starting);
+            match process {
+                Ok(_process) => _ = released.recv(),
+                Err(error) => tracing::warn!("cannot start the guard: {error}"),
+            }
+        })?;
+        let _ = started.recv();
+        Ok(Arc::new(Self { watchlist, parent: Some((keep, parent)) }))
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if let Some((keep, parent)) = self.parent.take() {
+            drop(keep);
+            let _ = parent.join();
+        }
+    }
+}
+
+/// It watches the thread that started it, which must be the one to drop it.
+struct Process {
+    id: Pid,
     /// The guard sees this pipe close when the server's files do.
     _lifeline: OwnedFd,
 }
 
-impl Guard {
-    pub(crate) fn start(directory: &Path, device: u64, others: &Watchlist) -> io::Result<Self> {
-        let directory = CString::new(directory.as_os_str().as_bytes())?;
-        let switch = CString::new(format!("/sys/fs/fuse/connections/{}/abort", rustix::fs::minor(device)))?;
+impl Process {
+    fn fork(directory: &CStr, watchlist: &Watchlist) -> io::Result<Self> {
         let (watched, lifeline) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
         let server = rustix::process::getpid();
         // SAFETY: the child makes only system calls, so it needs no lock that another thread may have held.
@@ -95,23 +146,22 @@ impl Guard {
         if forked < 0 {
             return Err(io::Error::last_os_error());
         }
-        if let Some(process) = Pid::from_raw(forked) {
-            return Ok(Self { process, _lifeline: lifeline });
+        if let Some(id) = Pid::from_raw(forked) {
+            return Ok(Self { id, _lifeline: lifeline });
         }
         if close_all_but(&watched) && wait_for_kill(server) && stays_open(&watched) {
-            let _ = others.abort_all();
-            let _ = abort_by_switch(CWD, &switch).or_else(|_| abort_by_force(&directory, device));
+            watchlist.abort_all(directory);
         }
         // SAFETY: this ends the child without running anything of the parent's.
         unsafe { libc::_exit(0) }
     }
 }
 
-impl Drop for Guard {
+impl Drop for Process {
     fn drop(&mut self) {
         // These fail only if it has already gone.
-        let _ = rustix::process::kill_process(self.process, Signal::KILL);
-        let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.process), WaitOptions::empty()));
+        let _ = rustix::process::kill_process(self.id, Signal::KILL);
+        let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(self.id), WaitOptions::empty()));
     }
 }
 
@@ -148,8 +198,9 @@ fn stays_open(pipe: &OwnedFd) -> bool {
 }
 
 /// The mount's owner may do this wherever the `fusectl` file system is mounted.
-fn abort_by_switch(directory: impl AsFd, switch: &CStr) -> rustix::io::Result<()> {
-    rustix::io::write(rustix::fs::openat(directory, switch, OFlags::WRONLY, Mode::empty())?, b"1").map(drop)
+fn abort_by_switch(switches: &OwnedFd, minor: u32) -> rustix::io::Result<()> {
+    let connection = rustix::fs::openat(switches, DecInt::new(minor), OFlags::PATH, Mode::empty())?;
+    rustix::io::write(rustix::fs::openat(connection, c"abort", OFlags::WRONLY, Mode::empty())?, b"1").map(drop)
 }
 
 /// A forced unmount aborts the connection first. Holding the mount makes the rest fail, so that it stays, dead,

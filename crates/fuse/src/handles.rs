@@ -14,6 +14,8 @@ use std::sync::Arc;
 use pandofs_volume::NodeId;
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::handover::SavedFile;
+
 /// How a file was opened. The kernel keeps it, as a number.
 #[derive(Clone, Copy)]
 pub(crate) struct Handle(pub(crate) u64);
@@ -133,6 +135,23 @@ impl OpenFiles {
     /// Whether a program is known to store to the file through a mapping.
     pub(crate) fn is_mapped(&self, node: NodeId) -> bool {
         self.0.lock().get(&node).is_some_and(|file| file.is_mapped)
+    }
+
+    pub(crate) fn save(&self) -> Vec<SavedFile> {
+        let save = |(node, file): (&NodeId, &OpenFile)| {
+            let OpenFile { cached, direct_writers, writers, mappable, is_mapped, ref page_reads } = *file;
+            let page_reads = page_reads.as_ref().map(|reads| *reads.0.lock());
+            SavedFile { node: node.0, cached, direct_writers, writers, mappable, is_mapped, page_reads }
+        };
+        self.0.lock().iter().map(save).collect()
+    }
+
+    pub(crate) fn restore(&self, saved: &[SavedFile]) {
+        self.0.lock().extend(saved.iter().map(|file| {
+            let SavedFile { node, cached, direct_writers, writers, mappable, is_mapped, page_reads } = *file;
+            let page_reads = page_reads.map(|reads| Arc::new(PageReads(reads.into())));
+            (NodeId(node), OpenFile { cached, direct_writers, writers, mappable, is_mapped, page_reads })
+        }));
     }
 
     /// `None` means that the file has no direct writer.

@@ -5,6 +5,7 @@ use std::io;
 use rustix::event::Timespec;
 
 use crate::channel::{Channel, Received};
+use crate::handover::Kernel;
 use crate::protocol::{Errno, MESSAGE_BYTES_MAX, Opcode, Outcome, Reply, Request, TRANSFER_BYTES_MAX};
 
 const MAJOR: u32 = 7;
@@ -53,19 +54,6 @@ const WANTED: u32 = ASYNC_READ
 
 /// Read-ahead, writeback and releases that may be in flight at once.
 const BACKGROUND_REQUESTS_MAX: u16 = 64;
-
-/// How this kernel differs from others.
-#[derive(Clone, Copy)]
-pub(crate) struct Kernel {
-    /// A `setxattr` request has a second word of flags.
-    pub(crate) extended_setxattr: bool,
-    /// A handle that bypasses the page cache can be mapped, and its writes drop their pages again when they are done.
-    pub(crate) allows_direct_handles: bool,
-    /// Storing the end of a file in the page cache zeroes the rest of its page, which would else show old memory.
-    pub(crate) zeroes_stored_pages: bool,
-    /// A name can be outdated without dropping what is cached below it.
-    pub(crate) expires_names: bool,
-}
 
 pub(crate) fn shake_hands(channel: &Channel) -> io::Result<Kernel> {
     let mut buffer = vec![0; MESSAGE_BYTES_MAX];

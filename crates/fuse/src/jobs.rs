@@ -20,11 +20,11 @@ pub struct Job {
     /// The process that keeps it.
     pub process: u32,
     /// Each base and its copy.
-    trees: Vec<(NodeId, NodeId)>,
+    pub(crate) trees: Vec<(NodeId, NodeId)>,
     /// The bases and the directories above them.
     held_in_place: Vec<NodeId>,
     /// Its command ends the job when this closes.
-    line: Arc<UnixStream>,
+    pub(crate) line: Arc<UnixStream>,
     has_ended: Mutex<bool>,
     ended: Condvar,
 }
@@ -52,6 +52,7 @@ impl Jobs {
         Self { volume, live: RwLock::default() }
     }
 
+    /// It takes over a use of each base and each copy.
     pub(crate) fn begin(&self, trees: Vec<(NodeId, NodeId)>, process: u32, line: Arc<UnixStream>) -> Arc<Job> {
         let (has_ended, ended) = Default::default();
         // A rename holds the list while it runs, so it is either seen here or refused.
@@ -64,6 +65,7 @@ impl Jobs {
 
     pub(crate) fn finish(&self, job: &Arc<Job>) {
         self.live.write().retain(|other| !Arc::ptr_eq(other, job));
+        job.nodes().for_each(|node| self.volume.forget(node, 1));
         *job.has_ended.lock() = true;
         job.ended.notify_all();
     }

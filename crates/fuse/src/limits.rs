@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pandofs_volume::{NodeId, Volume};
 use parking_lot::Mutex;
 
+use crate::handover::LimitedFile;
 use crate::protocol::{Errno, Outcome};
 
 /// Totals are forgotten past this many branches, which costs each one measurement.
@@ -107,6 +108,24 @@ impl Limits {
         if let Ok(Some(branches)) = self.branches(directory) {
             branches.iter().for_each(|(root, _)| _ = self.totals.lock().remove(root));
         }
+    }
+
+    /// The totals are left out, which costs each branch one measurement.
+    pub(crate) fn save(&self) -> Option<Vec<LimitedFile>> {
+        let save = |(file, (handles, branches)): (&NodeId, &(u64, Branches))| LimitedFile {
+            node: file.0,
+            handles: *handles,
+            branches: branches.iter().map(|(root, limit_bytes)| (root.0, *limit_bytes)).collect(),
+        };
+        self.is_any.load(Relaxed).then(|| self.open.lock().iter().map(save).collect())
+    }
+
+    pub(crate) fn restore(&self, saved: &[LimitedFile]) {
+        self.enable();
+        self.open.lock().extend(saved.iter().map(|file| {
+            let branches = file.branches.iter().map(|&(root, limit_bytes)| (NodeId(root), limit_bytes));
+            (NodeId(file.node), (file.handles, branches.collect()))
+        }));
     }
 
     fn measure(&self, root: NodeId) -> Outcome<u64> {

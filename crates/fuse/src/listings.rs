@@ -62,6 +62,15 @@ impl Listings {
         self.slot(directory).store(0, Ordering::Relaxed);
     }
 
+    /// Only the handles are kept, so the kernel will ask for each cached listing once more.
+    pub(crate) fn save(&self) -> Vec<(u64, u64)> {
+        self.handles.lock().iter().map(|(directory, handles)| (directory.0, *handles)).collect()
+    }
+
+    pub(crate) fn restore(&self, saved: &[(u64, u64)]) {
+        self.handles.lock().extend(saved.iter().map(|&(directory, handles)| (NodeId(directory), handles)));
+    }
+
     fn slot(&self, directory: NodeId) -> &AtomicU64 {
         &self.states[self.hasher.hash_one(directory) as usize % self.states.len()]
     }

@@ -26,6 +26,14 @@ impl Loans {
         self.0.lock().contains_key(&node)
     }
 
+    pub(crate) fn save(&self) -> Vec<(u64, u64)> {
+        self.0.lock().iter().map(|(node, uses)| (node.0, *uses)).collect()
+    }
+
+    pub(crate) fn restore(&self, saved: &[(u64, u64)]) {
+        self.0.lock().extend(saved.iter().map(|&(node, uses)| (NodeId(node), uses)));
+    }
+
     /// Call it once no request is served any more.
     pub(crate) fn write_off(&self, volume: &Volume) {
         let loans = std::mem::take(&mut *self.0.lock());

@@ -1,7 +1,7 @@
-//! The life of a mount: its parts are put together here.
+//! The life of a mount.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock, Weak, mpsc};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::{fs, io};
 
@@ -9,27 +9,17 @@ use pandofs_volume::{NodeId, Volume};
 use rustix::mount::UnmountFlags;
 
 use crate::channel::Channel;
-use crate::connection::{Common, Connection};
-use crate::control::{Control, Session};
-use crate::guard::{Guard, Watchlist};
-use crate::housekeeping::Housekeeping;
-use crate::jobs::Jobs;
+use crate::connection::Connection;
 use crate::mount_point::MountPoint;
-use crate::numbers::InodeNumbers;
-use crate::server::Server;
-use crate::{Error, Options, Result, attach};
+use crate::{Error, Guard, Options, Result, Server, Session, attach};
 
 /// A mounted volume and the threads that serve it. Dropping it unmounts.
 pub struct Mount {
-    server: Arc<Server>,
-    threads: Option<Threads>,
-}
-
-#[derive(Default)]
-struct Threads {
+    pub(crate) server: Arc<Server>,
+    pub(crate) guard: Arc<Guard>,
     housekeeping: Option<JoinHandle<()>>,
-    /// It keeps the guard until the sender is dropped.
-    guarding: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    /// Whether it has ended or been paused.
+    is_over: bool,
 }
 
 impl Mount {
@@ -43,62 +33,37 @@ impl Mount {
         handler: impl Fn(Session, &Server) + Send + Sync + 'static,
     ) -> Result<Self> {
         let directory = fs::canonicalize(directory.join(".")).map_err(|error| Error::at(directory, error))?;
-        let device = attach::attach(&directory, &options)?;
-        let server = Channel::new(device)
-            .and_then(|channel| Self::assemble(volume, channel, &directory, options, handler))
+        let (guard, device) = (Guard::start(&directory)?, attach::attach(&directory, &options)?);
+        let connect = |common: &_| Connection::new(common, Channel::new(device)?, MountPoint::at(&directory), None);
+        let server = Server::assemble(volume, options, &guard, handler, connect)
             .inspect_err(|_| _ = attach::detach(&directory, UnmountFlags::DETACH))?;
-        let mut mount = Self { server, threads: Some(Threads::default()) };
-        mount.start(&directory)?;
+        if server.volume().branches().map_or(true, |all| all.iter().any(|branch| branch.terms.limit_bytes.is_some())) {
+            server.enforce_limits();
+        }
+        let mut mount = Self::of(server, guard);
+        mount.server.main.start()?;
+        mount.start_upkeep()?;
         Ok(mount)
     }
 
-    fn assemble(
-        volume: Volume,
-        channel: Channel,
-        directory: &Path,
-        options: Options,
-        handler: impl Fn(Session, &Server) + Send + Sync + 'static,
-    ) -> io::Result<Arc<Server>> {
-        // The server holds its connections, and those the way to its commands.
-        let made = Arc::new(OnceLock::<Weak<Server>>::new());
-        let handling = made.clone();
-        let control = Control::new(move |session| {
-            if let Some(server) = handling.wait().upgrade() {
-                let _running = server.begin_change();
-                handler(session, &server);
-            }
-        });
-        let common = Common {
-            control: Arc::new(control),
-            numbers: Arc::new(InodeNumbers::new(volume.clone(), options.inode32)),
-            jobs: Arc::new(Jobs::new(volume.clone())),
-            housekeeping: Arc::new(Housekeeping::new(volume.clone(), options.nodes_max)),
-            renames: Arc::default(),
-            statistics: Arc::default(),
-            watchlist: Arc::new(Watchlist::new()?),
-            options: Arc::new(options),
-            volume,
-        };
-        let main = Connection::new(&common, channel, MountPoint::at(directory), None)?;
-        let server = Server::new(common, main);
-        made.get_or_init(|| Arc::downgrade(&server));
-        Ok(server)
+    pub(crate) fn of(server: Arc<Server>, guard: Arc<Guard>) -> Self {
+        Self { server, guard, housekeeping: None, is_over: false }
     }
 
-    fn start(&mut self, directory: &Path) -> io::Result<()> {
-        let (threads, named) =
-            (self.threads.get_or_insert_default(), |name: &str| thread::Builder::new().name(name.into()));
-        let (device, server) = (self.server.main.start()?, self.server.clone());
-        threads.housekeeping = Some(named("housekeeping").spawn(move || server.common.housekeeping.run(&server))?);
-
-        let (keep, released) = mpsc::channel();
-        let (directory, watchlist) = (directory.to_owned(), self.server.common.watchlist.clone());
-        let guarding = named("guard").spawn(move || match Guard::start(&directory, device, &watchlist) {
-            Ok(_guard) => _ = released.recv(),
-            Err(error) => tracing::warn!("cannot start the guard: {error}"),
-        })?;
-        threads.guarding = Some((keep, guarding));
+    /// Call it once requests are served.
+    pub(crate) fn start_upkeep(&mut self) -> io::Result<()> {
+        let (server, thread) = (self.server.clone(), thread::Builder::new().name("housekeeping".into()));
+        self.guard.watchlist.serve(server.main.mount_point.device());
+        self.housekeeping = Some(thread.spawn(move || server.common.housekeeping.run(&server))?);
         Ok(())
+    }
+
+    /// The first step of ending or pausing.
+    pub(crate) fn stop_upkeep(&mut self) {
+        self.is_over = true;
+        self.server.common.housekeeping.stop();
+        self.housekeeping.take().map(JoinHandle::join);
+        self.server.copies.close();
     }
 
     /// The mount as commands see it, for work that no command asks for.
@@ -106,9 +71,24 @@ impl Mount {
         self.server.clone()
     }
 
+    /// Its guard, which can serve again after a [pause](Self::pause).
+    pub fn guard(&self) -> Arc<Guard> {
+        self.guard.clone()
+    }
+
     /// A means to end the mount from another thread.
     pub fn unmounter(&self) -> Unmounter {
         Unmounter(Arc::downgrade(&self.server))
+    }
+
+    /// Has `listener` called when the mount ends, if it [has not](Self::has_ended) already.
+    pub fn on_end(&self, listener: impl Fn() + Send + Sync + 'static) {
+        self.server.main.pool.ending.listen(Box::new(listener));
+    }
+
+    /// Whether [`wait`](Self::wait) has only the threads left to wait for.
+    pub fn has_ended(&self) -> bool {
+        self.server.main.pool.ending.has_come()
     }
 
     /// Blocks until the mount has ended and every thread and handler has returned. The caller closes the volume.
@@ -120,22 +100,16 @@ impl Mount {
 
     /// Handlers and housekeeping may be waiting on the kernel, which may be waiting on the pool, so that stops last.
     fn join(&mut self) {
-        let Some(threads) = self.threads.take() else { return };
         self.server.common.control.close();
-        self.server.common.housekeeping.stop();
-        threads.housekeeping.map(JoinHandle::join);
-        self.server.copies.close();
+        self.server.keeping.close(&self.server);
+        self.stop_upkeep();
         self.server.main.close();
-        if let Some((keep, guarding)) = threads.guarding {
-            drop(keep);
-            let _ = guarding.join();
-        }
     }
 }
 
 impl Drop for Mount {
     fn drop(&mut self) {
-        if self.threads.is_some() {
+        if !self.is_over {
             if let Err(error) = self.unmounter().stop() {
                 tracing::error!("cannot unmount: {error}");
             }

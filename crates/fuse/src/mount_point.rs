@@ -36,11 +36,14 @@ impl MountPoint {
         Self { root: Root::Held(Some(mount).into()), device: OnceLock::new(), doors: Doors::default() }
     }
 
-    /// Closes a mount that is held. Unless another shows the same files, the kernel drops its caches before this returns.
-    pub(crate) fn let_go(&self) {
-        if let Root::Held(mount) = &self.root {
-            let _closed_without_the_lock = mount.write().take();
-        }
+    /// For a mount that an earlier server has [identified](Self::identify).
+    pub(crate) fn known_as(self, device: u64) -> Self {
+        Self { device: device.into(), ..self }
+    }
+
+    /// Gives up a mount that is held. Unless another shows the same files, closing it makes the kernel drop its caches.
+    pub(crate) fn let_go(&self) -> Option<OwnedFd> {
+        if let Root::Held(mount) = &self.root { mount.write().take() } else { None }
     }
 
     /// Opens a path from the root, with `O_PATH`.

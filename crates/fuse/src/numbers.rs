@@ -33,6 +33,17 @@ impl InodeNumbers {
         }
     }
 
+    pub(crate) fn save(&self) -> Vec<(u32, u64)> {
+        let given = self.given.as_ref().map(Mutex::lock);
+        given.iter().flat_map(|given| given.iter()).map(|(number, node)| (*number, node.0)).collect()
+    }
+
+    pub(crate) fn restore(&self, saved: &[(u32, u64)]) {
+        if let Some(given) = &self.given {
+            given.lock().extend(saved.iter().map(|&(number, node)| (number, NodeId(node))));
+        }
+    }
+
     pub(crate) fn status(&self, attributes: Attributes) -> Status {
         Status { number: self.of(attributes.node()), attributes }
     }

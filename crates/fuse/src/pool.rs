@@ -11,6 +11,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Scope, Thread};
 use std::time::{Duration, Instant};
 
+use parking_lot::RwLock;
+
 use crate::channel::Received;
 use crate::duty::{Duty, OnDuty};
 use crate::ending::Ending;
@@ -42,6 +44,8 @@ pub(crate) struct Pool {
     pub(crate) ending: Ending,
     duty: Duty,
     stopping: AtomicBool,
+    /// Shared by each thread from before it takes a request until it has answered it.
+    gate: RwLock<()>,
     threads: AtomicUsize,
     awake: AtomicUsize,
     /// Counts the pieces of work begun, as a sign of progress.
@@ -72,6 +76,7 @@ impl Pool {
             statistics,
             ending: Ending::default(),
             stopping: false.into(),
+            gate: RwLock::default(),
             threads: 0.into(),
             awake: 0.into(),
             begun: 0.into(),
@@ -88,6 +93,11 @@ impl Pool {
             let start = || named("preload").spawn_scoped(scope, || self.context.preload.run_ahead()).map(drop);
             self.end(self.add_thread(scope).and_then(|()| start()).and_then(|()| self.watch(scope)));
         });
+    }
+
+    /// Keeps the threads from taking requests while the result lives. It is `None` if those taken are not answered in time.
+    pub(crate) fn hold(&self, deadline: Instant) -> Option<impl Sized> {
+        self.gate.try_write_until(deadline)
     }
 
     pub(crate) fn stop(&self) {
@@ -168,7 +178,9 @@ impl Pool {
         mut on_duty: OnDuty,
         worker: &mut Worker,
     ) -> io::Result<bool> {
-        while !self.stopping.load(Relaxed) {
+        while let _serving = self.gate.read()
+            && !self.stopping.load(Relaxed)
+        {
             self.wake_watchdog();
             if self.context.traffic.waiting.count() > 0 {
                 self.keep_a_sleeper(scope);

@@ -32,6 +32,10 @@ impl Resizes {
         self.outdated.lock().remove(&file);
     }
 
+    pub(crate) fn save(&self) -> Vec<u64> {
+        self.outdated.lock().iter().map(|file| file.0).collect()
+    }
+
     pub(crate) fn may_be_outdated(&self, file: NodeId) -> bool {
         self.under_way.count() > 0 || self.outdated.lock().contains(&file)
     }

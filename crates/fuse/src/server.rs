@@ -3,57 +3,67 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use pandofs_volume::{GivesWay, NodeId, Stale, Volume};
+use pandofs_volume::{GivesWay, Held, NodeId, Stale, Volume};
 
 use crate::connection::{Common, Connection};
+use crate::control::{Control, Session};
 use crate::copies::{Copies, JobCopy, Wishes};
 use crate::jobs::Job;
+use crate::keeping::{Keeping, Kept};
 use crate::mappings::Frozen;
 use crate::mount_table::{self, Covering};
 use crate::statistics::RequestStatistics;
-use crate::usage;
+use crate::{Guard, Options, device_at, usage};
 
 /// A write that finds the volume full waits this long for the kernel's caches, which may need a lock that it holds.
 const GIVE_WAY_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A running mount, as a command's handler sees it.
 pub struct Server {
+    own: Weak<Server>,
     pub(crate) common: Common,
     pub(crate) main: Arc<Connection>,
     pub(crate) copies: Arc<Copies>,
-}
-
-/// A job, which lasts until this is dropped.
-pub struct RunningJob<'a>(&'a Server, Arc<Job>);
-
-impl Drop for RunningJob<'_> {
-    fn drop(&mut self) {
-        self.0.common.jobs.finish(&self.1);
-    }
+    pub(crate) keeping: Keeping,
 }
 
 impl GivesWay for Server {
     fn give_way(&self) {
         let deadline = Instant::now() + GIVE_WAY_PATIENCE;
         self.copies.drop_spares(deadline);
-        if self.main.cache.finish_dropping(deadline) {
+        if self.main.cache.finish_dropping(Some(deadline)) {
             self.main.settle_forgets(deadline);
         }
     }
 }
 
 impl Server {
-    pub(crate) fn new(common: Common, main: Connection) -> Arc<Self> {
-        let (volume, main) = (common.volume.clone(), Arc::new(main));
-        let server = Arc::new(Self { copies: Arc::new(Copies::new(common.clone(), main.clone())), common, main });
-        if volume.branches().map_or(true, |all| all.iter().any(|branch| branch.terms.limit_bytes.is_some())) {
-            server.enforce_limits();
-        }
-        volume.set_cache(Arc::<Self>::downgrade(&server));
-        server
+    /// Puts the parts of a mount together. It starts no thread.
+    pub(crate) fn assemble(
+        volume: Volume,
+        options: Options,
+        guard: &Guard,
+        handler: impl Fn(Session, &Server) + Send + Sync + 'static,
+        connect: impl FnOnce(&Common) -> io::Result<Connection>,
+    ) -> io::Result<Arc<Self>> {
+        // The server holds its connections, and those the way to its commands.
+        let made = Arc::new(OnceLock::<Weak<Server>>::new());
+        let handling = made.clone();
+        let control = Control::new(move |session| {
+            if let Some(server) = handling.wait().upgrade() {
+                let _running = server.begin_change();
+                handler(session, &server);
+            }
+        });
+        let common = Common::new(volume, options, control, guard.watchlist.clone());
+        let (main, keeping) = (Arc::new(connect(&common)?), Keeping::new()?);
+        let copies = Arc::new(Copies::new(common.clone(), main.clone()));
+        let server = Arc::new_cyclic(|own| Self { own: own.clone(), common, main, copies, keeping });
+        server.volume().set_cache(made.get_or_init(|| server.own.clone()).clone());
+        Ok(server)
     }
 
     /// The volume being served.
@@ -128,10 +138,19 @@ impl Server {
         Ok(bases.iter().zip(clones).zip(wishes).map(provide).collect::<io::Result<_>>()?)
     }
 
-    /// Starts a job that will mount each copy over its base. The caller keeps those nodes in use meanwhile. The job is
-    /// to end when `line` closes.
-    pub fn begin_job(&self, trees: Vec<(NodeId, NodeId)>, process: u32, line: Arc<UnixStream>) -> RunningJob<'_> {
-        RunningJob(self, self.common.jobs.begin(trees, process, line))
+    /// Keeps a job that will mount each copy over its base, until `line` closes or is [finished](crate::finish_job).
+    ///
+    /// `trees` are those bases and copies. Any that are to be thrown away come as `copies` too.
+    pub fn keep_job(
+        &self,
+        trees: Vec<(Held, Held)>,
+        copies: Vec<JobCopy>,
+        process: u32,
+        line: Arc<UnixStream>,
+    ) -> io::Result<()> {
+        let server = self.own.upgrade().ok_or(io::ErrorKind::NotConnected)?;
+        let trees = trees.into_iter().map(|(base, copy)| (base.keep(), copy.keep())).collect();
+        self.keeping.keep(server, Kept { job: self.common.jobs.begin(trees, process, line), copies })
     }
 
     /// Whether a clone of `source` may be put in a directory. Where `open` is skipped, nothing could protect a snapshot.
@@ -143,6 +162,11 @@ impl Server {
     /// The jobs whose base or copy lies at or below a directory.
     pub fn jobs_within(&self, tree: NodeId) -> Vec<Arc<Job>> {
         self.common.jobs.within(tree)
+    }
+
+    /// Whether a path leads into the mount.
+    pub fn shows(&self, path: &Path) -> io::Result<bool> {
+        Ok(Some(device_at(rustix::fs::CWD, path)?) == self.main.mount_point.device())
     }
 
     /// Whether a file is open, and only for reading. It makes no call on the volume.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::device::Access;
 use crate::error::{Error, Result};
 use crate::message::{Functions, Merge};
 
@@ -207,5 +208,11 @@ impl Options {
 
     pub(crate) fn writable(&self) -> bool {
         !self.read_only && !self.salvage
+    }
+
+    /// How the device must be opened for these options.
+    #[doc(hidden)]
+    pub fn access(&self) -> Access {
+        if self.writable() { Access::Write } else { Access::Read }
     }
 }

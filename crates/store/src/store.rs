@@ -53,8 +53,7 @@ impl Store {
     /// [`Error::NotAStore`], [`Error::Unsupported`], [`Error::InUse`], [`Error::MissingMerge`], or [`Error::Damaged`]
     /// if opening would lose commits; [`Options::salvage`] then opens what is left.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let access = if options.writable() { Access::Write } else { Access::Read };
-        Self::open_on(FileDevice::open(path, access)?, options)
+        Self::open_on(FileDevice::open(path, options.access())?, options)
     }
 
     /// [`create`](Self::create) on any device.
@@ -327,7 +326,18 @@ impl Store {
     /// Makes everything durable and stops the threads. Reads go on working, and writes are refused. The device is
     /// released when the store and its views have been dropped.
     pub fn close(&self) -> Result<()> {
-        let closed = engine::close(&self.engine);
+        // A store that is only ever open for a moment must get its merges too.
+        self.close_after(2)
+    }
+
+    /// [`close`](Self::close), as quickly as it can be done, for a store that is about to be opened again.
+    #[doc(hidden)]
+    pub fn suspend(&self) -> Result<()> {
+        self.close_after(0)
+    }
+
+    fn close_after(&self, merges: usize) -> Result<()> {
+        let closed = engine::close(&self.engine, merges);
         self.engine.context.reader.ahead.pool.stop();
         closed
     }

@@ -66,7 +66,7 @@ pub mod fuzzing;
 pub mod sim;
 
 #[doc(hidden)]
-pub use pandofs_store::{Access, Identity, codec};
+pub use pandofs_store::{Access, FileDevice, Identity, codec};
 pub use pandofs_store::{Compression, Device, Error as StoreError, Info, Options, Space, Stats};
 
 #[doc(hidden)]
@@ -87,9 +87,9 @@ pub use steps::data::Allocate;
 pub use steps::rename::Rename;
 pub use time::Timestamp;
 pub use view::{Change, CloneInfo, Contents, Diff, Entry, Tree, Usage, View, Walk};
-#[doc(hidden)]
-pub use volume::GivesWay;
 pub use volume::Volume;
+#[doc(hidden)]
+pub use volume::{GivesWay, Opening};
 
 /// The unit in which file data is stored, shared and counted.
 pub const BLOCK_BYTES: u64 = 4096;

@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use crate::change::{Chore, Chores, Terms, Writer};
 use crate::error::unless_damaged;
 use crate::nodes::IdHasher;
+use crate::schema::{Decoder, Encode};
 use crate::view::View;
 use crate::{NodeId, Result};
 
@@ -56,6 +57,32 @@ impl ShortNumbers {
         }
         table.prune_at = (table.indexes.len() + 1).next_multiple_of(PRUNE_INTERVAL);
         Ok(ShortNumbers(RwLock::new(table)))
+    }
+
+    /// The numbers that are not stored yet must stay the same too.
+    pub(crate) fn save(&self, out: &mut Vec<u8>) {
+        let table = self.0.read();
+        out.varint(table.unstored.len() as u64);
+        for upper in &table.unstored {
+            out.varint(*upper);
+            out.varint(table.indexes.get(upper).copied().unwrap_or(0));
+        }
+    }
+
+    pub(crate) fn restore(&self, input: &mut Decoder, chores: &Chores) -> Result<()> {
+        let table = &mut *self.0.write();
+        for _ in 0..input.varint::<u64>()? {
+            match (input.varint()?, input.varint()?) {
+                (upper, 0) => table.unstored.extend(table.indexes.remove(&upper).map(|_| upper)),
+                (upper, index) => {
+                    table.indexes.insert(upper, index);
+                    table.unstored.push(upper);
+                }
+            }
+            chores.raise(Chore::Numbers);
+        }
+        table.taken = table.indexes.values().copied().collect();
+        Ok(())
     }
 
     /// If every index is taken, the number stays long.

@@ -10,7 +10,7 @@ pub use pandofs_store::sim::*;
 
 use crate::schema::with_merges;
 use crate::time::Clock;
-use crate::{Options, Result, Volume};
+use crate::{Opening, Options, Result, Volume};
 
 /// Like [`Volume::create_on`], with a simulated clock.
 pub fn create(device: SimDevice, options: Options) -> Result<Volume> {
@@ -19,5 +19,10 @@ pub fn create(device: SimDevice, options: Options) -> Result<Volume> {
 
 /// Like [`Volume::open_on`], with a simulated clock.
 pub fn open(device: SimDevice, options: Options) -> Result<Volume> {
-    Volume::load(Store::open_on(device, with_merges(options))?, Clock::Simulated(AtomicU64::new(0)), &|_, _| {})
+    open_with(device, options, Opening::default())
+}
+
+/// Like [`Volume::open_with`], with a simulated clock.
+pub fn open_with(device: SimDevice, options: Options, opening: Opening) -> Result<Volume> {
+    Volume::load(Store::open_on(device, with_merges(options))?, Clock::Simulated(AtomicU64::new(0)), opening)
 }

@@ -11,7 +11,7 @@ use crate::blocks::reserved_blocks;
 use crate::change::{Outcome, Plan, Planner, Serials, Stamp, Terms, Writer};
 use crate::error::unless_damaged;
 use crate::files::Files;
-use crate::schema::{Family, HEADER_KEY, Header, Inode, Number, Place, Scrubbed, with_merges};
+use crate::schema::{Decoder, Family, HEADER_KEY, Header, Inode, Number, Place, Scrubbed, with_merges};
 use crate::short_numbers::ShortNumbers;
 use crate::time::Clock;
 use crate::upkeep::{Upkeep, Worker};
@@ -61,6 +61,16 @@ struct Parts {
     known_scrub: Mutex<Option<Scrubbed>>,
 }
 
+/// What a server may add to the opening of a volume.
+#[doc(hidden)]
+#[derive(Clone, Copy, Default)]
+pub struct Opening<'a> {
+    /// It is told how many of how many hard links a migration has done.
+    pub progress: Option<&'a dyn Fn(u64, u64)>,
+    /// What [`Volume::suspend`] returned. The nodes that were in use then are so again.
+    pub inherited: Option<&'a [u8]>,
+}
+
 /// A cache above the volume that keeps trees or removed files in use, and so holds space.
 #[doc(hidden)]
 pub trait GivesWay: Send + Sync {
@@ -94,18 +104,18 @@ impl Volume {
     /// kind of `Unsupported` for a newer format, or [`Damaged`](crate::StoreError::Damaged) if opening would lose
     /// commits; [`Options::salvage`] then opens what is left.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Volume> {
-        Volume::open_reporting(path, options, &|_, _| {})
-    }
-
-    /// [`open`](Volume::open), which tells `progress` how many of how many hard links a migration has done.
-    #[doc(hidden)]
-    pub fn open_reporting(path: impl AsRef<Path>, options: Options, progress: &dyn Fn(u64, u64)) -> Result<Volume> {
-        Volume::load(Store::open(path.as_ref(), with_merges(options))?, Clock::System, progress)
+        Volume::load(Store::open(path.as_ref(), with_merges(options))?, Clock::System, Opening::default())
     }
 
     /// [`open`](Volume::open) on any device.
     pub fn open_on(device: impl Device, options: Options) -> Result<Volume> {
-        Volume::load(Store::open_on(device, with_merges(options))?, Clock::System, &|_, _| {})
+        Volume::open_with(device, options, Opening::default())
+    }
+
+    /// [`open_on`](Volume::open_on), for a server.
+    #[doc(hidden)]
+    pub fn open_with(device: impl Device, options: Options, opening: Opening) -> Result<Volume> {
+        Volume::load(Store::open_on(device, with_merges(options))?, Clock::System, opening)
     }
 
     pub(crate) fn format(store: Store, clock: Clock) -> Result<Volume> {
@@ -114,10 +124,10 @@ impl Volume {
         batch.put(Place::tree().record_key(), Inode::root(0o755, clock.now()).encode(Number::ZERO));
         store.write(batch)?;
         store.sync()?;
-        Volume::load(store, clock, &|_, _| {})
+        Volume::load(store, clock, Opening::default())
     }
 
-    pub(crate) fn load(store: Store, clock: Clock, progress: &dyn Fn(u64, u64)) -> Result<Volume> {
+    pub(crate) fn load(store: Store, clock: Clock, opening: Opening) -> Result<Volume> {
         // Damage to the header or the root must not put all else out of reach; `check` reports it.
         let header = migration::read_header(&store, || Serials::beyond_all_used(clock.now()))?;
         let (overlay, remainder) =
@@ -132,8 +142,13 @@ impl Volume {
         let files = Arc::new(Files::new(store, root, overlay));
         let writer = Arc::new(Writer::new(files.clone(), header, reserved_blocks, remainder));
         let upkeep = Arc::new(Upkeep::new(writer.clone(), numbers.clone()));
-        writer.migrate(progress)?;
-        upkeep.open(reserved_blocks)?;
+        if let Some(mut input) = opening.inherited.map(Decoder) {
+            files.nodes.lock().restore(&mut input)?;
+            numbers.restore(&mut input, &writer.chores)?;
+            input.finish(())?;
+        }
+        writer.migrate(opening.progress.unwrap_or(&|_, _| {}))?;
+        upkeep.open(reserved_blocks, opening.inherited.is_some())?;
         let worker = Worker::start(&upkeep)?;
         let (cache, known_scrub) = Default::default();
         let parts = Arc::new(Parts { clock, files, writer, numbers, upkeep, worker, cache, known_scrub });
@@ -289,6 +304,26 @@ impl Volume {
         self.parts.worker.stop();
         self.parts.upkeep.close();
         Ok(self.parts.files.store.close()?)
+    }
+
+    /// Does the slow part of [`suspend`](Self::suspend) while the volume is still in use, and fails if that would.
+    #[doc(hidden)]
+    pub fn prepare_to_suspend(&self) -> Result<()> {
+        self.parts.upkeep.release_all_pins()?;
+        self.parts.files.store.seal()?;
+        self.sync()
+    }
+
+    /// Closes the volume but discards nothing, and returns the nodes in use, for [`Opening::inherited`]. No other call
+    /// may be under way. After an error the volume is still open, though perhaps read-only.
+    #[doc(hidden)]
+    pub fn suspend(&self) -> Result<Vec<u8>> {
+        let (Parts { files, numbers, upkeep, worker, .. }, mut saved) = (&*self.parts, Vec::new());
+        upkeep.release_all_pins()?;
+        worker.stop();
+        files.nodes.lock().save(&mut saved)?;
+        numbers.save(&mut saved);
+        Ok(files.store.suspend().map(|()| saved)?)
     }
 
     /// Raises the size of the volume.

@@ -43,7 +43,7 @@ pub(crate) struct Feed {
     control: Option<Arc<UnixStream>>,
 }
 
-/// A call that goes on until it is finished or dropped. Its descriptor turns readable if the server ends it.
+/// A call whose operation hands values over, and then keeps the data socket.
 pub(crate) struct OpenCall {
     control: BufReader<UnixStream>,
     data: UnixStream,
@@ -66,17 +66,9 @@ impl OpenCall {
         Ok((serde_json::from_slice(&line).map_err(|_| wire::other_release())?, descriptor))
     }
 
-    /// Ends the operation's input, and waits for its outcome.
-    pub(crate) fn finish(mut self) -> Result<()> {
-        self.control.get_ref().write_all(wire::END_OF_INPUT)?;
-        self.data.shutdown(Shutdown::Write)?;
-        wire::receive_outcome(&mut self.control, &Progress::default())
-    }
-}
-
-impl AsFd for OpenCall {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.data.as_fd()
+    /// Waits for the operation's outcome, and returns the data socket.
+    pub(crate) fn into_line(mut self) -> Result<UnixStream> {
+        wire::receive_outcome(&mut self.control, &Progress::default()).map(|()| self.data)
     }
 }
 

@@ -5,7 +5,7 @@
 //! over with the first byte, carries the operation's input and output with no framing. A socket also ends when its
 //! writer is killed, so the end of data counts only once the control socket has confirmed it.
 //!
-//! Both ends are this program, so none of this is an interface for others.
+//! Both ends are this program, so none of this is an interface for others. But `restart` must reach an older server.
 
 mod connection;
 mod context;
@@ -14,7 +14,7 @@ mod guest;
 mod operation;
 pub(crate) mod wire;
 
-pub(crate) use connection::{Connection, OpenCall, Route};
+pub(crate) use connection::{Connection, Route};
 pub(crate) use context::{Context, Site};
 pub(crate) use guest::{Claim, Guest};
 pub(crate) use operation::{Operation, Registered, register, serve};

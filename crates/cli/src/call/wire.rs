@@ -55,7 +55,7 @@ pub(crate) fn send_with(mut socket: &UnixStream, bytes: &[u8], descriptor: Optio
 }
 
 /// Receives one byte, which is zero at the end, and the descriptor that was sent with it.
-pub(super) fn receive_with(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {
+pub(crate) fn receive_with(socket: &UnixStream) -> io::Result<(u8, Option<OwnedFd>)> {
     let (mut byte, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     let received =
@@ -72,7 +72,7 @@ pub(super) fn receive_with(socket: &UnixStream) -> io::Result<(u8, Option<OwnedF
 
 pub(crate) struct Request {
     pub(crate) name: String,
-    pub(super) arguments: String,
+    pub(crate) arguments: String,
     pub(super) data: UnixStream,
     /// What follows the request on the control socket.
     pub(crate) control: io::BufReader<Shared>,
@@ -118,8 +118,8 @@ pub(crate) fn receive_outcome<T: DeserializeOwned>(control: &mut impl BufRead, p
 }
 
 /// A mount outlives an upgrade of the program, so the two ends can disagree.
-pub(super) fn other_release() -> Failure {
-    Failure::new("the mount is served by another release of pandofs").advice("unmount it and mount it again")
+pub(crate) fn other_release() -> Failure {
+    Failure::new("the mount is served by another release of pandofs").advice("run `pandofs restart` on it")
 }
 
 fn read_line(control: &mut impl BufRead) -> io::Result<String> {

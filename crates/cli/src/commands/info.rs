@@ -16,6 +16,9 @@ Examples:
   pandofs info work
   pandofs info --json work.img";
 
+/// Its servers do not say which release they are.
+pub(super) const FIRST_RELEASE: &str = "0.1.0";
+
 /// Describe a volume: its format, space, state and tree
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -41,15 +44,17 @@ struct MountReport {
     directory: SpelledPath,
     read_only: bool,
     server_pid: u32,
+    server_version: String,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let place = Place::volume(&arguments.volume)?;
-    let (volume, server_pid) = place.connect(Access::Read)?.call(&Describe)?;
+    let (Answer { volume, release }, server_pid) = place.connect(Access::Read)?.call(&Describe)?;
     let mount = place.mount().map(|mount| MountReport {
         directory: SpelledPath::new(&mount.directory),
         read_only: mount.read_only || volume.failure.is_some(),
         server_pid,
+        server_version: release,
     });
     let report = Report { image: SpelledPath::new(place.image().unwrap_or_default()), mount, volume: &volume };
     if arguments.json { print_json(&report) } else { print_text(&report) }
@@ -63,6 +68,7 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         (None, Some(_)) => "mounted".into(),
         (None, None) => "not mounted".into(),
     };
+    let server_version = mount.as_ref().map(|mount| mount.server_version.clone());
     let mount = mount.as_ref().map(|mount| format!("{}, served by process {}", mount.directory, mount.server_pid));
     let shape = format!(
         "height {}, {}, {}, {}",
@@ -75,6 +81,7 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
         ("Image", Some(image.to_string())),
         ("State", Some(state)),
         ("Mount", mount),
+        ("Server version", server_version),
         ("Identity", Some(volume.id.clone())),
         ("UUID", Some(volume.uuid.clone())),
         ("Label", volume.label.as_ref().map(shown)),
@@ -94,7 +101,20 @@ fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
 pub(super) struct Describe;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Description {
+pub(super) struct Answer {
+    #[serde(flatten)]
+    volume: Description,
+    /// That of the program that has the volume open.
+    #[serde(default = "first_release")]
+    pub(super) release: String,
+}
+
+fn first_release() -> String {
+    FIRST_RELEASE.into()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
     id: String,
     #[serde(default)]
     uuid: String,
@@ -127,7 +147,7 @@ struct Shape {
 impl Operation for Describe {
     const NAME: &str = "info";
     /// With the id of the process that has the volume open.
-    type Report = (Description, u32);
+    type Report = (Answer, u32);
 
     fn run(self, context: &mut Context) -> Result<Self::Report> {
         let (info, space) = (context.volume.info(), context.volume.space());
@@ -152,6 +172,6 @@ impl Operation for Describe {
             },
             failure: info.failure.or_else(|| context.volume.migration_refusal().map(|refusal| refusal.to_string())),
         };
-        Ok((description, std::process::id()))
+        Ok((Answer { volume: description, release: env!("CARGO_PKG_VERSION").into() }, std::process::id()))
     }
 }

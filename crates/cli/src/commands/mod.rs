@@ -18,6 +18,7 @@ mod list;
 mod manual;
 pub(crate) mod mkfs;
 mod mount;
+mod restart;
 mod retention;
 mod rm;
 mod run;
@@ -94,6 +95,7 @@ pub(crate) enum CommandLine {
     Mount(mount::Arguments),
     #[command(alias = "umount")]
     Unmount(unmount::Arguments),
+    Restart(restart::Arguments),
     Sync(sync::Arguments),
     Run(run::Arguments),
     Clone(clone::Arguments),
@@ -157,6 +159,7 @@ impl CommandLine {
             Self::Mkfs(arguments) => mkfs::run(arguments),
             Self::Mount(arguments) => mount::run(arguments),
             Self::Unmount(arguments) => unmount::run(arguments),
+            Self::Restart(arguments) => restart::run(arguments),
             Self::Sync(arguments) => sync::run(arguments),
             Self::Clone(arguments) => clone::run(arguments),
             Self::Run(arguments) => run::run(arguments),

@@ -44,6 +44,9 @@ pub(crate) struct Arguments {
     /// The memory that the server may use for its cache [default: 256M, or an eighth of what it may use]
     #[arg(long, value_name = "SIZE")]
     cache: Option<Size>,
+    /// Keep the id of the server's process in this file, also across restarts
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
     /// Mount options, separated by commas
     #[arg(short, long)]
     options: Vec<String>,
@@ -56,7 +59,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { create, size, foreground, cache, image, directory, .. } = arguments;
+    let Arguments { create, size, foreground, cache, pid_file, image, directory, .. } = arguments;
     let mut options = MountOptions { cache, ..MountOptions::default() };
     split_options(&arguments.options).try_for_each(|option| options.apply(option))?;
     // fusermount3 would leave them out and mount all the same.
@@ -64,6 +67,6 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         let option = if options.suid { "-o suid" } else { "-o dev" };
         return Err(Failure::new("only root may use it").advice("leave the option out").about(option));
     }
-    let plan = Plan { image, directory, options, create, size };
+    let plan = Plan { image, directory, options, create, size, pid_file };
     if foreground { plan.serve_in_foreground() } else { plan.serve_in_background() }
 }

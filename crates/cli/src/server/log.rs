@@ -20,9 +20,13 @@ enum Log {
     File(File),
 }
 
-pub(super) fn start(file: Option<&Path>, in_background: bool) -> Result<()> {
+pub(super) fn open(file: &Path) -> Result<File> {
+    File::options().append(true).create(true).open(file).about(shown(file))
+}
+
+pub(super) fn start(file: Option<&File>, in_background: bool) -> Result<()> {
     let log = match file {
-        Some(file) => Log::File(File::options().append(true).create(true).open(file).about(shown(file))?),
+        Some(file) => Log::File(file.try_clone()?),
         None if in_background => {
             // SAFETY: the name is a static C string, which the C library may keep.
             unsafe { libc::openlog(c"pandofs".as_ptr(), libc::LOG_PID, libc::LOG_DAEMON) };

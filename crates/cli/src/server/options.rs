@@ -34,7 +34,7 @@ const WITHOUT_EFFECT: &[&str] = &[
     "default_permissions",
 ];
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct MountOptions {
     pub(crate) read_only: bool,
     pub(crate) allow_other: bool,
@@ -95,6 +95,27 @@ impl MountOptions {
             _ => return Err(wrong("unknown mount option").advice("`pandofs mount --help` lists them")),
         }
         Ok(())
+    }
+
+    /// Options that [apply](Self::apply) to the same, but for the log.
+    pub(super) fn spelled(&self) -> Vec<String> {
+        let switches = [
+            (self.read_only, "ro"),
+            (self.allow_other, "allow_other"),
+            (self.suid, "suid"),
+            (self.dev, "dev"),
+            (self.noexec, "noexec"),
+            (self.nosymfollow, "nosymfollow"),
+            (self.inode32, "inode32"),
+            (self.discard, "discard"),
+        ];
+        let switches = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_owned());
+        switches
+            .chain(self.compression.map(|compression| format!("compress={compression}")))
+            .chain(self.cache.map(|Size(bytes)| format!("cache={bytes}")))
+            .chain(self.security_labels.iter().map(|(name, label)| format!("{name}={label}")))
+            .chain(self.for_libmount.clone())
+            .collect()
     }
 
     pub(super) fn for_volume(&self) -> pandofs_volume::Options {
@@ -165,6 +186,15 @@ mod tests {
                 ..Default::default()
             }
         );
+    }
+
+    #[test]
+    fn every_option_is_spelled_as_it_is_read() {
+        let all =
+            "ro,allow_other,suid,dev,noexec,nosymfollow,inode32,discard,compress=zstd,cache=4097,context=a:b,_netdev";
+        let mut options = MountOptions::default();
+        all.split(',').for_each(|option| options.apply(option).unwrap());
+        assert_eq!(options.spelled().join(","), all);
     }
 
     #[test]

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::process::{self, Side};
-use super::{MountOptions, Serving, log};
+use super::service::{Service, Setup};
+use super::serving::Serving;
+use super::{MountOptions, log};
 use crate::failure::{About, Failure, Result};
 use crate::output::{note, shown};
 use crate::size::Size;
@@ -18,32 +20,34 @@ pub(crate) struct Plan {
     pub(crate) options: MountOptions,
     pub(crate) create: bool,
     pub(crate) size: Option<Size>,
+    pub(crate) pid_file: Option<PathBuf>,
 }
 
 impl Plan {
     /// Returns when the mount has ended.
     pub(crate) fn serve_in_foreground(&self) -> Result<()> {
-        // The log has told of any failure, on the same standard error.
-        self.start(false)?.finish().map_err(|_| Failure::silent())
+        let (service, serving) = self.start(false)?;
+        service.run(serving)
     }
 
     /// Returns twice: in this process when the mount is usable, and in the server when it has ended.
     pub(crate) fn serve_in_background(&self) -> Result<()> {
         let Side::Server(starter) = process::fork()? else { return Ok(()) };
-        let serving = self.start(true)?;
+        let (service, serving) = self.start(true)?;
         // The mount is usable even if the command is no longer there to hear so.
         if let Err(error) = starter.release() {
             tracing::warn!("cannot detach from the command: {error}");
         }
-        serving.finish()
+        service.run(serving)
     }
 
     /// The process must not have started a thread yet.
-    fn start(&self, in_background: bool) -> Result<Serving> {
+    fn start(&self, in_background: bool) -> Result<(Service, Serving)> {
         process::hold_signals()?;
         // Each command takes a few descriptors.
         file_limit::raise()?;
-        log::start(self.options.log.as_deref(), in_background)?;
+        let log = self.options.log.as_deref().map(log::open).transpose()?;
+        log::start(log.as_ref(), in_background)?;
         let mut made = Made::default();
         if self.create {
             made.directories(&self.directory)?;
@@ -57,13 +61,18 @@ impl Plan {
             made.image = is_new.then(|| self.image.clone());
         }
         let image = resolve(&self.image)?;
-        let volume = image::open(&self.image, &self.options.for_volume())?;
+        let (volume, lock) = image::open_with_lock(&self.image, &self.options.for_volume())?;
         if let Some(refusal) = volume.migration_refusal().filter(|_| !self.options.read_only) {
             note(Failure::from(refusal).about(shown(&self.image)));
         }
-        let serving = Serving::start(volume, &image, &directory, &self.options)?;
+        let pid_file = self.pid_file.as_ref().map(std::path::absolute).transpose()?;
+        let setup = Setup { image, directory, options: self.options.clone(), pid_file, in_background, lock, log };
+        let mut service = Service::new(setup, !in_background)?;
+        let serving = service.mount(volume)?;
+        service.announce()?;
+        tracing::info!("{}: mounted at {}", shown(&service.setup.image), shown(&service.setup.directory));
         made.keep();
-        Ok(serving)
+        Ok((service, serving))
     }
 }
 

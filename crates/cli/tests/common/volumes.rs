@@ -124,6 +124,14 @@ impl Mounted {
         self.mount();
     }
 
+    /// Hands the mount to a new server.
+    #[track_caller]
+    pub(crate) fn restart(&self) {
+        let old = self.server();
+        assert_eq!(pandofs!("restart", self.directory).succeeds(), "");
+        assert_ne!(self.server(), old);
+    }
+
     pub(crate) fn is_mounted(&self) -> bool {
         fs::read("/proc/self/mounts")
             .unwrap()

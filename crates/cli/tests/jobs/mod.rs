@@ -2,6 +2,7 @@
 
 mod branches;
 mod endings;
+mod restarts;
 mod sharing;
 mod spares;
 mod tools;

@@ -51,6 +51,7 @@ fn compare(seed: u64, steps: u64) {
                     workers.iter_mut().for_each(Worker::note_removed_tree);
                 }
             }
+            32..38 => volume.restart(),
             _ => {
                 let operation = Operation::random(&mut random);
                 let [got, expected] = workers.each_mut().map(|worker| worker.apply(&operation, step));

@@ -9,6 +9,7 @@ mod mappings;
 mod numbers;
 mod operations;
 mod permissions;
+mod restarts;
 mod reuse;
 mod serving;
 mod support;

@@ -6,11 +6,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use pandofs_volume::{Held, NodeId, NodePath, Renewed, Stale};
+use pandofs_volume::{Held, NodeId, Renewed, Stale};
 
 use super::plain;
-use crate::connection::Connection;
+use crate::connection::{Common, Connection};
 use crate::doors::Door;
+use crate::handover::{Descriptors, SavedCopy, ShownBy};
+use crate::mount_point::MountPoint;
 use crate::{Options, usage};
 
 /// Over many jobs a spare shares less and less with its base, and all that it does not share must be compared. Once that
@@ -30,7 +32,7 @@ pub(super) struct Purpose {
 }
 
 /// It keeps its root and its base in use until it is [discarded](Self::discard).
-pub(super) struct Copy {
+pub(crate) struct Copy {
     pub(super) purpose: Purpose,
     pub(super) door: Door,
     connection: Arc<Connection>,
@@ -42,16 +44,49 @@ impl Copy {
     pub(super) fn new(purpose: Purpose, tree: NodeId, connection: Arc<Connection>) -> io::Result<Self> {
         let is_own = connection.private.as_ref().is_some_and(|private| private.tree == tree);
         let open = || {
-            let hold = |node| {
-                connection.volume.resolve_at(&NodePath::new(node, "")).map(|_| Held::adopt(&connection.volume, node))
-            };
-            let held = [hold(purpose.base).map_err(io::Error::other)?, hold(tree).map_err(io::Error::other)?];
+            let hold = |node| Held::again(&connection.volume, node).map_err(io::Error::other);
+            let held = [hold(purpose.base)?, hold(tree)?];
             let door = connection.mount_point.doors.open(if is_own { NodeId::ROOT } else { purpose.base }, tree)?;
             std::mem::forget(held);
             Ok::<_, io::Error>(door)
         };
         let door = open().inspect_err(|_| _ = is_own.then(|| connection.close()))?;
         purpose.limit_bytes.inspect(|_| connection.limits.enable());
+        Ok(Self { purpose, door, connection, is_worn: false.into() })
+    }
+
+    /// Call it when no request is being served. The copy is of no use afterwards.
+    pub(super) fn save(&self, descriptors: &mut Descriptors) -> SavedCopy {
+        let Purpose { base, user, limit_bytes, may_reuse, may_be_private } = self.purpose;
+        let shown_by = match self.private_connection().and_then(|own| own.mount_point.let_go()) {
+            Some(mount) => ShownBy::Own {
+                connection: Box::new(self.connection.save(descriptors)),
+                mount: descriptors.add(Arc::new(mount)),
+            },
+            None => ShownBy::Device(self.connection.mount_point.device().unwrap_or_default()),
+        };
+        let (tree, door) = (self.door.tree.0, self.door.name.clone());
+        SavedCopy { base: base.0, tree, door, user, limit_bytes, may_reuse, may_be_private, shown_by }
+    }
+
+    /// `find` gives the connection that has a device number.
+    pub(super) fn restore(
+        common: &Common,
+        saved: &SavedCopy,
+        descriptors: &Descriptors,
+        find: impl FnOnce(u64) -> Arc<Connection>,
+    ) -> io::Result<Self> {
+        let SavedCopy { user, limit_bytes, may_reuse, may_be_private, .. } = *saved;
+        let (base, tree) = (NodeId(saved.base), NodeId(saved.tree));
+        let (connection, directory) = match &saved.shown_by {
+            ShownBy::Own { connection, mount } => {
+                let mount_point = MountPoint::holding(descriptors.duplicate(*mount)?);
+                (Arc::new(Connection::restore(common, connection, mount_point, Some(tree), descriptors)?), NodeId::ROOT)
+            }
+            ShownBy::Device(device) => (find(*device), base),
+        };
+        let door = connection.mount_point.doors.reopen(Door { directory, name: saved.door.clone(), tree });
+        let purpose = Purpose { base, user, limit_bytes, may_reuse, may_be_private };
         Ok(Self { purpose, door, connection, is_worn: false.into() })
     }
 

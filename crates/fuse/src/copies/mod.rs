@@ -15,10 +15,12 @@ use std::time::{Duration, Instant};
 use pandofs_volume::{BranchTerms, Held, NodeId};
 use parking_lot::Mutex;
 
-use self::copy::{Copy, Purpose};
+pub(crate) use self::copy::Copy;
+use self::copy::Purpose;
 use self::shelf::{Place, Rested, Shelf};
 use crate::attach;
 use crate::connection::{Common, Connection};
+use crate::handover::{Descriptors, SavedCopy};
 
 /// A spare keeps what its last job wrote for this long, since a job that follows at once renews it anyway.
 const FIRST_REST: Duration = Duration::from_millis(500);
@@ -42,7 +44,15 @@ pub struct Wishes {
 pub struct JobCopy {
     copies: Arc<Copies>,
     copy: Arc<Copy>,
-    is_spare: bool,
+    fate: Fate,
+}
+
+#[derive(PartialEq, Eq)]
+enum Fate {
+    ThrownAway,
+    Spare,
+    /// The next server of the mount has it.
+    Saved,
 }
 
 impl JobCopy {
@@ -62,8 +72,13 @@ impl JobCopy {
     }
 
     /// Lets it become a spare. Call it if all the job's processes have gone, and its mount could be unmounted.
-    pub fn leave_as_spare(mut self) {
-        self.is_spare = true;
+    pub(crate) fn leave_as_spare(mut self) {
+        self.fate = Fate::Spare;
+    }
+
+    pub(crate) fn save(mut self, descriptors: &mut Descriptors) -> SavedCopy {
+        self.fate = Fate::Saved;
+        self.copy.save(descriptors)
     }
 }
 
@@ -71,8 +86,10 @@ impl Drop for JobCopy {
     fn drop(&mut self) {
         let (copies, copy) = (self.copies.clone(), self.copy.clone());
         copies.in_use.lock().retain(|other| !Arc::ptr_eq(other, &copy));
-        let is_wanted = self.is_spare && copy.may_be_reused();
-        self.copies.shelf.put(self.copy.clone(), is_wanted, move |place| copies.tend(&copy, place));
+        if self.fate != Fate::Saved {
+            let is_wanted = self.fate == Fate::Spare && copy.may_be_reused();
+            self.copies.shelf.put(self.copy.clone(), is_wanted, move |place| copies.tend(&copy, place));
+        }
     }
 }
 
@@ -115,17 +132,33 @@ impl Copies {
         let purpose = Purpose { base, user, limit_bytes, may_reuse, may_be_private };
         let hand_out = |copy: Arc<Copy>| {
             self.in_use.lock().push(copy.clone());
-            JobCopy { copies: self.clone(), copy, is_spare: false }
+            self.hand_out(copy)
         };
         let spare = self.shelf.take(&purpose).map(hand_out);
         if let Some(spare) = spare.filter(|spare| spare.copy.renew(clone.id, options)) {
             return Ok(spare);
         }
-        let connection = may_be_private.then(|| self.connect(clone.id)).flatten().unwrap_or_else(|| {
-            let mut private = self.private_connections().into_iter();
-            private.find(|connection| connection.may_show(base)).unwrap_or_else(|| self.main.clone())
-        });
+        let own = may_be_private.then(|| self.connect(clone.id)).flatten();
+        let connection = own.unwrap_or_else(|| self.connection_where(|connection| connection.may_show(base)));
         Copy::new(purpose, clone.id, connection).map(Arc::new).map(hand_out)
+    }
+
+    pub(crate) fn hand_out(self: &Arc<Self>, copy: Arc<Copy>) -> JobCopy {
+        JobCopy { copies: self.clone(), copy, fate: Fate::ThrownAway }
+    }
+
+    /// Takes up the copy of a job that an earlier server kept.
+    pub(crate) fn restore(&self, saved: &SavedCopy, descriptors: &Descriptors) -> io::Result<Arc<Copy>> {
+        // A job within a job may have outlived the connection that showed it, and then only waits to be discarded.
+        let find = |device| self.connection_where(|connection| connection.mount_point.device() == Some(device));
+        let copy = Arc::new(Copy::restore(&self.common, saved, descriptors, find)?);
+        self.in_use.lock().push(copy.clone());
+        Ok(copy)
+    }
+
+    /// Such a private connection, or else the mount's.
+    fn connection_where(&self, is_it: impl Fn(&Arc<Connection>) -> bool) -> Arc<Connection> {
+        self.private_connections().into_iter().find(is_it).unwrap_or_else(|| self.main.clone())
     }
 
     /// A private connection for a tree, if the server may make one and the tree needs no `open`.

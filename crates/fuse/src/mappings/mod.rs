@@ -139,6 +139,14 @@ impl Mappings {
             || self.volume.attributes(top).map_or(true, |top| top.kind != Kind::Directory)
     }
 
+    pub(crate) fn save_refusals(&self) -> Vec<(u64, i32)> {
+        self.refusals.lock().iter().map(|(file, errno)| (file.0, *errno)).collect()
+    }
+
+    pub(crate) fn restore_refusals(&self, saved: &[(u64, i32)]) {
+        self.refusals.lock().extend(saved.iter().map(|&(file, errno)| (NodeId(file), errno)));
+    }
+
     fn report_refusals(&self, trees: &[NodeId]) -> io::Result<()> {
         let mut refusals = self.refusals.lock();
         let Some((node, errno)) = refusals.extract_if(|&node, _| self.may_lie_in(node, trees)).last() else {

@@ -1,6 +1,5 @@
 //! The parts of a connection that answering a request may touch. Each guards its own state.
 
-use std::io;
 use std::sync::Arc;
 
 use pandofs_volume::{Attributes, NodeId, Volume};
@@ -9,7 +8,7 @@ use crate::cache::KernelCache;
 use crate::channel::Channel;
 use crate::connection::Common;
 use crate::control::Control;
-use crate::handshake::{self, Kernel};
+use crate::handover::Kernel;
 use crate::interest::Interest;
 use crate::jobs::Jobs;
 use crate::limits::Limits;
@@ -51,17 +50,16 @@ pub(crate) struct Private {
 }
 
 impl Context {
-    /// Answers the kernel's first request.
     pub(crate) fn new(
         common: &Common,
+        kernel: Kernel,
         channel: Channel,
         mount_point: MountPoint,
         only: Option<NodeId>,
-    ) -> io::Result<Self> {
-        let (Common { volume, control, numbers, jobs, .. }, kernel) =
-            (common.clone(), handshake::shake_hands(&channel)?);
+    ) -> Self {
+        let Common { volume, control, numbers, jobs, .. } = common.clone();
         let (channel, mount_point, traffic) = (Arc::new(channel), Arc::new(mount_point), Arc::<Traffic>::default());
-        Ok(Self {
+        Self {
             cache: KernelCache::new(common, kernel, channel.clone(), mount_point.clone()),
             mappings: Mappings::new(
                 volume.clone(),
@@ -84,7 +82,7 @@ impl Context {
             channel,
             mount_point,
             traffic,
-        })
+        }
     }
 
     pub(crate) fn skips_open(&self) -> bool {

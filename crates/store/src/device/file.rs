@@ -30,6 +30,8 @@ pub enum Access {
 pub struct FileDevice {
     file: File,
     is_block_device: bool,
+    /// Otherwise the lock lasts until the last descriptor for it is closed.
+    unlocks: bool,
 }
 
 impl FileDevice {
@@ -65,7 +67,23 @@ impl FileDevice {
         if !takes_direct_io(&file) {
             fs::fcntl_setfl(&file, OFlags::empty()).map_err(refusal)?;
         }
-        Ok(Self { file, is_block_device })
+        Ok(Self { file, is_block_device, unlocks: true })
+    }
+
+    /// A descriptor that keeps the lock. It can be passed to another process, so that no third gets in between.
+    #[doc(hidden)]
+    pub fn into_locked(mut self) -> Result<File> {
+        self.file.try_clone().inspect(|_| self.unlocks = false).map_err(Into::into)
+    }
+
+    /// The device behind a descriptor from [`into_locked`](Self::into_locked).
+    #[doc(hidden)]
+    pub fn of_locked(file: &File) -> Result<Self> {
+        Ok(Self {
+            file: file.try_clone()?,
+            is_block_device: file.metadata()?.file_type().is_block_device(),
+            unlocks: false,
+        })
     }
 }
 
@@ -104,7 +122,9 @@ fn refusal(errno: Errno) -> Error {
 impl Drop for FileDevice {
     fn drop(&mut self) {
         // A child between its fork and its exec shares the descriptor, and would keep the lock past the close.
-        let _ = fs::flock(&self.file, FlockOperation::Unlock);
+        if self.unlocks {
+            let _ = fs::flock(&self.file, FlockOperation::Unlock);
+        }
     }
 }
 

@@ -58,8 +58,8 @@ fn claim_runs(tree: &Tree, allocator: &Arc<Allocator>) -> Result<u64> {
     Ok(end)
 }
 
-/// Stops the threads, leaves everything in the tree and marks the store clean.
-pub(crate) fn close(engine: &Engine) -> Result<()> {
+/// Stops the threads, leaves everything in the tree and marks the store clean. It makes up to `merges` merges first.
+pub(crate) fn close(engine: &Engine, merges: usize) -> Result<()> {
     let Engine { health, maintainer, .. } = engine;
     let _alone = engine.writer.exclude();
     engine.scheduler.stop();
@@ -67,8 +67,7 @@ pub(crate) fn close(engine: &Engine) -> Result<()> {
         return Ok(());
     }
     engine.committer.close(|has_changed| {
-        // A store that is only ever open for a moment must get its merges too.
-        for _ in 0..if has_changed { 2 } else { 0 } {
+        for _ in 0..if has_changed { merges } else { 0 } {
             maintainer.merge(Pace::Steady)?;
         }
         Ok(maintainer.hold_still())

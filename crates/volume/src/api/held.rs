@@ -21,6 +21,11 @@ impl<'a> Held<'a> {
         Held { volume, id }
     }
 
+    /// Counts one more use of a node.
+    pub fn again(volume: &'a Volume, id: NodeId) -> Result<Held<'a>> {
+        Held::names(volume, id, &[])
+    }
+
     pub(super) fn child(volume: &'a Volume, parent: NodeId, name: &[u8]) -> Result<Option<Held<'a>>> {
         Ok(find(volume.files(), parent, name)?.map(|id| Held::adopt(volume, id)))
     }
@@ -46,7 +51,7 @@ impl<'a> Held<'a> {
     }
 
     /// Leaves the use to the caller.
-    pub(super) fn keep(self) -> NodeId {
+    pub fn keep(self) -> NodeId {
         std::mem::ManuallyDrop::new(self).id
     }
 }
@@ -73,7 +78,7 @@ impl<'a> Target<'a> {
                 let _occupant = Held::child(volume, slot.parent, &slot.name).ok().flatten();
                 Target { held, slot: Some(slot), _occupant }
             }
-            None => Target { held: Held::names(volume, path.node, &[])?, slot: None, _occupant: None },
+            None => Target { held: Held::again(volume, path.node)?, slot: None, _occupant: None },
         })
     }
 

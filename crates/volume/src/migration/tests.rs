@@ -61,7 +61,8 @@ fn assert_whole(volume: &Volume) -> Result<()> {
 #[test]
 fn progress_is_told_after_each_step() -> Result<()> {
     let (store, told) = (Store::open_on(old_device()?, with_merges(options()))?, RefCell::new(Vec::new()));
-    assert_whole(&Volume::load(store, Clock::System, &|done, all| told.borrow_mut().push((done, all)))?)?;
+    let progress = |done, all| told.borrow_mut().push((done, all));
+    assert_whole(&Volume::load(store, Clock::System, crate::Opening { progress: Some(&progress), inherited: None })?)?;
     assert_eq!(told.into_inner(), [STEP_NAMES as u64, 2 * STEP_NAMES as u64, 2 * FILES].map(|done| (done, 2 * FILES)));
     Ok(())
 }
@@ -77,7 +78,7 @@ fn a_crash_between_steps_loses_nothing() -> Result<()> {
         let migrated = store.and_then(|store| {
             begin(&store, read_header(&store, || 0)?)?;
             write_steps(&store, &|_| _ = store.sync())?;
-            Volume::load(store, Clock::System, &|_, _| {})?.close()
+            Volume::load(store, Clock::System, Default::default())?.close()
         });
 
         let device = device.crash();

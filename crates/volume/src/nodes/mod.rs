@@ -8,6 +8,7 @@ mod id_hasher;
 mod location;
 mod node;
 mod offsets;
+mod saved;
 mod stamps;
 mod table;
 

@@ -6,6 +6,9 @@
 
 use std::collections::HashMap;
 
+use crate::Result;
+use crate::schema::{Decoder, Encode};
+
 /// Smaller offsets mean the start of a directory, which leaves the caller room for `.` and `..`.
 pub(crate) const FIRST_OFFSET: u64 = 3;
 /// Numbering that starts again beyond this starts at the beginning, so that the rest of 31 bits is there for it.
@@ -68,6 +71,21 @@ impl Offsets {
             }
         }
         None
+    }
+
+    pub(super) fn save(&self, out: &mut Vec<u8>) {
+        out.varint(self.retired);
+        out.push(self.has_changed.into());
+        out.varint(self.ends.len() as u64);
+        (0..self.ends.len()).for_each(|index| out.counted(self.name(index)));
+    }
+
+    pub(super) fn restore(input: &mut Decoder) -> Result<Offsets> {
+        let mut offsets = Offsets { retired: input.varint()?, has_changed: input.byte()? != 0, ..Offsets::default() };
+        for _ in 0..input.varint::<u64>()? {
+            offsets.offset_of(input.counted()?);
+        }
+        Ok(offsets)
     }
 
     pub(super) fn note_change(&mut self) {

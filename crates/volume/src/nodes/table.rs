@@ -10,7 +10,7 @@ use super::{
     Counted, Directory, File, Home, IdHasher, Location, Moment, Name, Recognized, Slot, Subject, ancestry, locate,
 };
 use crate::links::{Count, Graph};
-use crate::schema::{Body, Inode, Number, Place, Scope};
+use crate::schema::{Body, Decoder, Encode, Inode, Number, Place, Scope};
 use crate::{Attributes, Error, NodeId, Result};
 
 /// What a node leaves behind when its last use ends.
@@ -60,6 +60,52 @@ impl NodeTable {
             NodeTable { nodes, linked, aliases, pinned, stamps: Stamps::new(), graph, abandoned, is_closed: false };
         table.insert_as(NodeId::ROOT, File::new(root, Home::Root, false));
         table
+    }
+
+    /// The table as bytes. No node may be pinned.
+    pub(crate) fn save(&self, out: &mut Vec<u8>) -> Result<()> {
+        out.varint(self.nodes.len() as u64);
+        for (id, node) in &self.nodes {
+            out.varint(id.0);
+            node.save(out)?;
+        }
+        out.varint(self.aliases.len() as u64);
+        for (id, slot) in &self.aliases {
+            out.varint(id.0);
+            slot.save(out);
+        }
+        // Reservations are counted afresh whenever a volume is opened.
+        let places =
+            self.abandoned.iter().filter_map(|it| if let Abandoned::Place(id) = it { Some(*id) } else { None });
+        out.varint(places.clone().count() as u64);
+        places.for_each(|id| out.varint(id));
+        Ok(())
+    }
+
+    /// Takes up what [`save`](Self::save) wrote, in a table that is new.
+    pub(crate) fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        let count = input.varint::<usize>()?.min(input.0.len());
+        let mut names = Vec::with_capacity(count);
+        self.nodes.reserve(count);
+        for _ in 0..count {
+            let (id, node) = (NodeId(input.varint()?), Node::restore(input)?);
+            self.enter_home(id, &node.file.home);
+            if let Home::Named(slot) = &node.file.home {
+                names.push((slot.clone(), id));
+            }
+            self.nodes.insert(id, Box::new(node));
+        }
+        for (slot, id) in names {
+            self.directory_mut(slot.parent)?.children.insert(slot.name, id);
+        }
+        for _ in 0..input.varint::<u64>()? {
+            let id = NodeId(input.varint()?);
+            self.bind(Slot::restore(input)?, id);
+        }
+        for _ in 0..input.varint::<u64>()? {
+            self.abandoned.push(Abandoned::Place(input.varint()?));
+        }
+        Ok(())
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -62,14 +62,16 @@ impl Upkeep {
         has_erased
     }
 
-    /// Erases what an earlier process left hidden.
-    pub(crate) fn open(&self, reserved_blocks: u64) -> Result<()> {
+    /// Erases what an earlier process left hidden, unless it has handed that over with its nodes.
+    pub(crate) fn open(&self, reserved_blocks: u64, has_inherited: bool) -> Result<()> {
         let store = &self.writer.files().store;
         if store.is_writable() {
             if reserved_blocks > 0 {
                 store.set_aside(reserved_blocks.saturating_mul(RESERVED_BLOCK_BYTES), true)?;
             }
-            is_worth_retrying(change(&self.writer, &mut hidden::erase_all));
+            if !has_inherited {
+                is_worth_retrying(change(&self.writer, &mut hidden::erase_all));
+            }
         }
         Ok(())
     }
@@ -92,14 +94,25 @@ impl Upkeep {
     /// Returns whether any pin has gone. A file that cannot be restored keeps its pin, and so loses nothing.
     fn release_pins(&self, pinned: impl IntoIterator<Item = NodeId>) -> bool {
         let release = |id: &NodeId| {
-            // The copy frees everything else that the pin held.
-            let restored = change(&self.writer, &mut |plan| {
-                plan.batch.allow(Need::Removal);
-                orphans::restore_unseen(plan, *id).map(drop)
-            });
-            restored.inspect_err(|error| tracing::debug!(%error, "a removed file stays pinned")).is_ok()
+            self.release_pin(*id).inspect_err(|error| tracing::debug!(%error, "a removed file stays pinned")).is_ok()
         };
         pinned.into_iter().filter(release).count() > 0
+    }
+
+    fn release_pin(&self, id: NodeId) -> Result<()> {
+        // The copy frees everything else that the pin held.
+        change(&self.writer, &mut |plan| {
+            plan.batch.allow(Need::Removal);
+            orphans::restore_unseen(plan, id).map(drop)
+        })
+    }
+
+    /// Gives every removed file that is in use its keys back, so that another process can read it.
+    pub(crate) fn release_all_pins(&self) -> Result<()> {
+        self.pinned().into_iter().try_for_each(|id| match self.release_pin(id) {
+            Err(Error::UnknownNode) => Ok(()),
+            released => released,
+        })
     }
 
     /// If the volume is too full for this, they stay in memory.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use pandofs_volume::sim::{self, SimDevice};
-use pandofs_volume::{Attributes, Entry, Kind, Result, Tree, Volume};
+use pandofs_volume::{Attributes, Entry, Kind, Opening, Result, Tree, Volume};
 
 use crate::driver::{Driver, assert_same, seen};
 use crate::support::*;
@@ -21,10 +21,19 @@ fn run(seed: u64, calls: usize) {
         if call % 40 == 0 {
             compare(&volume, &mut driver);
         }
-        if driver.random.u8(..150) == 0 {
-            volume.close().unwrap();
-            driver.held.clear();
-            volume = sim::open(device.clone(), small(seed)).unwrap();
+        match driver.random.u8(..150) {
+            0 => {
+                volume.close().unwrap();
+                driver.held.clear();
+                volume = sim::open(device.clone(), small(seed)).unwrap();
+            }
+            1..4 => {
+                let (nodes, saved) = (volume.live_nodes(), volume.suspend().unwrap());
+                let opening = Opening { progress: None, inherited: Some(&saved) };
+                volume = sim::open_with(device.clone(), small(seed), opening).unwrap();
+                assert_eq!(volume.live_nodes(), nodes);
+            }
+            _ => {}
         }
     }
     assert_clean(&volume);

@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::io;
 
 use pandofs_fuse::{JobCopy, Wishes};
+use pandofs_volume::Held;
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Claim, Context, Operation};
 use crate::failure::{About, Failure, Result};
 use crate::place::Address;
 
-/// Hands over a [`Started`] for each base, and keeps the job until its input ends. An input that ends properly says that
-/// nothing of the job is left.
+/// Hands over a [`Started`] for each base. The data socket is the job's line from then on.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeepJob {
     /// Each with the options of the mount that it is seen in.
@@ -33,6 +33,7 @@ pub(super) struct Started {
 
 impl Operation for KeepJob {
     const NAME: &str = "job";
+    const IS_BRIEF: bool = true;
     type Report = ();
 
     fn claims(&self) -> Option<Vec<Claim<'_>>> {
@@ -42,33 +43,27 @@ impl Operation for KeepJob {
     fn run(self, context: &mut Context) -> Result<()> {
         let (site, Self { limit_bytes, may_reuse, .. }) = (context.site, &self);
         let (server, session) = site.server.zip(site.session).ok_or_else(|| Failure::new("a job needs a mount"))?;
-        let held_bases = self.bases.iter().map(|(base, _)| site.hold(base)).collect::<Result<Vec<_>>>()?;
-        let held_branches = self.branches.iter().map(|branch| site.hold(branch)).collect::<Result<Vec<_>>>()?;
-        let [bases, branches] = [&held_bases, &held_branches].map(|held| Vec::from_iter(held.iter().map(|it| it.id)));
+        let bases = self.bases.iter().map(|(base, _)| site.hold(base)).collect::<Result<Vec<_>>>()?;
+        let mut roots = self.branches.iter().map(|branch| site.hold(branch)).collect::<Result<Vec<_>>>()?;
         let wishes = Vec::from_iter(self.bases.iter().map(|(_, options)| Wishes {
             user: session.uid,
             limit_bytes: *limit_bytes,
             may_reuse: *may_reuse,
             mount_options: options.clone(),
         }));
-        let copies = if branches.is_empty() { server.copy_for_job::<Failure>(&bases, &wishes)? } else { Vec::new() };
-        let roots = copies.iter().map(JobCopy::node).chain(branches.iter().copied());
-        let trees = Vec::from_iter(bases.iter().copied().zip(roots));
-        let _running = server.begin_job(trees.clone(), session.process, context.output.socket.clone());
+        let base_nodes = Vec::from_iter(bases.iter().map(|base| base.id));
+        let copies = if roots.is_empty() { server.copy_for_job::<Failure>(&base_nodes, &wishes)? } else { Vec::new() };
+        copies.iter().try_for_each(|copy| Held::again(site.volume, copy.node()).map(|root| roots.push(root)))?;
 
-        for (index, (base, root)) in trees.into_iter().enumerate() {
+        let trees = Vec::from_iter(bases.into_iter().zip(roots));
+        let describe = |(index, (base, root)): (usize, &(Held, Held))| {
             let copy = copies.get(index);
-            let started = Started { door: copy.map(|copy| copy.door().into()), base: base.0, copy: root.0 };
-            context.output.hand_over(&started, copy.map(JobCopy::own_mount).transpose()?.flatten())?;
-        }
-        if io::copy(&mut context.input, &mut io::sink()).is_ok() {
-            copies.into_iter().for_each(JobCopy::leave_as_spare);
-        }
-        if !branches.is_empty() {
-            site.write_back(&branches)?;
-            site.volume.sync()?;
-        }
-        Ok(())
+            let started = Started { door: copy.map(|copy| copy.door().into()), base: base.id.0, copy: root.id.0 };
+            Ok((started, copy.map(JobCopy::own_mount).transpose()?.flatten()))
+        };
+        let started = trees.iter().enumerate().map(describe).collect::<io::Result<Vec<_>>>()?;
+        server.keep_job(trees, copies, session.process, context.output.socket.clone())?;
+        Ok(started.into_iter().try_for_each(|(started, mount)| context.output.hand_over(&started, mount))?)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::PipeReader;
 use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
@@ -13,32 +14,31 @@ use super::OWN_FAILURE;
 use super::namespace::Namespace;
 use super::plan::Plan;
 use super::processes::{self, Signals};
-use crate::call::OpenCall;
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 
 /// Runs the job. `lifeline` closes if the process that stands in for it dies.
 pub(super) fn keep(plan: &Plan, command: &[OsString], signals: &Signals, lifeline: &PipeReader) -> Result<ExitStatus> {
-    let run = |call: &OpenCall, prepare: &mut dyn FnMut() -> Result<()>| {
+    let run = |line: &UnixStream, prepare: &mut dyn FnMut() -> Result<()>| {
         let status = processes::fork(|| become_command(prepare, command, signals).report())
             .map_err(Failure::from)
-            .and_then(|child| watch(child, signals, call, lifeline));
+            .and_then(|child| watch(child, signals, line, lifeline));
         (status, processes::kill_descendants())
     };
     let outcome = plan.connection.begin(&plan.job()).and_then(|mut call| {
         let copies = plan.bases.iter().map(|base| call.take().about(&base.place)).collect::<Result<Vec<_>>>()?;
-        let mut namespace = Namespace::new(plan, copies);
+        let (line, mut namespace) = (call.into_line()?, Namespace::new(plan, copies));
         if !plan.branches.is_empty() {
             // This process stays outside, where it can merge them.
-            let (status, _) = run(&call, &mut || namespace.enter());
-            let finished = call.finish();
+            let (status, _) = run(&line, &mut || namespace.enter());
+            let finished = pandofs_fuse::finish_job(&line).about(&plan.bases[0].place);
             return status.and_then(|status| finished.map(|()| status));
         }
         namespace.enter()?;
-        let (status, have_all_gone) = run(&call, &mut || Ok(()));
+        let (status, have_all_gone) = run(&line, &mut || Ok(()));
         if have_all_gone && namespace.unmount().is_ok() {
             // If the server does not hear this, the next job merely starts cold.
-            let _ = call.finish();
+            let _ = pandofs_fuse::finish_job(&line);
         }
         status
     });
@@ -46,12 +46,12 @@ pub(super) fn keep(plan: &Plan, command: &[OsString], signals: &Signals, lifelin
     outcome.and_then(|status| concluded.map(|()| status))
 }
 
-fn watch(child: Pid, signals: &Signals, call: &OpenCall, lifeline: &PipeReader) -> Result<ExitStatus> {
+fn watch(child: Pid, signals: &Signals, line: &UnixStream, lifeline: &PipeReader) -> Result<ExitStatus> {
     // What kills the command's process group must leave this process to clean up.
     rustix::process::setpgid(None, None)?;
     let stand_in = rustix::process::getppid();
     loop {
-        let mut watched = [signals.as_fd(), call.as_fd(), lifeline.as_fd()]
+        let mut watched = [signals.as_fd(), line.as_fd(), lifeline.as_fd()]
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None))?;
         let [_, server_has_ended, stand_in_has_died] = watched.map(|source| !source.revents().is_empty());
