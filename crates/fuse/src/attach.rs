@@ -16,9 +16,13 @@ use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, Unmou
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use crate::mount_table::{FILE_SYSTEM_TYPE, mounts};
+use crate::protocol::TRANSFER_BYTES_MAX;
 use crate::{Error, Options, Result};
 
 const HELPER: &str = "fusermount3";
+
+/// A quarter of the read-ahead, so that the kernel prepares one request while the server answers another.
+const READ_BYTES_MAX: u32 = TRANSFER_BYTES_MAX as u32 / 4;
 
 /// Mounts on `directory` and returns the descriptor on which the kernel sends its requests.
 pub(crate) fn attach(directory: &Path, options: &Options) -> Result<OwnedFd> {
@@ -26,7 +30,7 @@ pub(crate) fn attach(directory: &Path, options: &Options) -> Result<OwnedFd> {
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let shared = if options.allow_other { ",allow_other" } else { "" };
     let data = format!("fd={},rootmode=40000,user_id={uid},group_id={gid}", device.as_raw_fd());
-    let data = format!("{data},default_permissions{shared}{}", security_labels(options));
+    let data = format!("{data},default_permissions,max_read={READ_BYTES_MAX}{shared}{}", security_labels(options));
     let data = CString::new(data).map_err(io::Error::from)?;
     match rustix::mount::mount(&options.source, directory, FILE_SYSTEM_TYPE, flags(options), data.as_c_str()) {
         Ok(()) => Ok(device.into()),
@@ -47,8 +51,9 @@ pub(crate) fn mount_nowhere(device: impl AsFd, options: &Options) -> io::Result<
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     set("source", &options.source)?;
     set("subtype", "pandofs".as_ref())?;
+    let fd = device.as_fd().as_raw_fd() as u32;
     for (key, number) in
-        [("fd", device.as_fd().as_raw_fd() as u32), ("rootmode", 40_000), ("user_id", uid), ("group_id", gid)]
+        [("fd", fd), ("rootmode", 40_000), ("user_id", uid), ("group_id", gid), ("max_read", READ_BYTES_MAX)]
     {
         set(key, number.to_string().as_ref())?;
     }

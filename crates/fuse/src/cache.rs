@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use pandofs_volume::{NAME_BYTES_MAX, NodeId, Stale, Volume};
 use parking_lot::Mutex;
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, StatxFlags};
+use rustix::io::Errno;
 
 use crate::channel::Channel;
 use crate::connection::Common;
@@ -21,6 +22,7 @@ use crate::resizes::Resizes;
 /// When the kernel has forgotten this many nodes, it is taken to be at work on the tree that it was told to drop.
 const FIRST_NODES: usize = 256;
 const PROGRESS_POLL: Duration = Duration::from_micros(100);
+const UNSYNCED_LOOKUP: AtFlags = AtFlags::SYMLINK_NOFOLLOW.union(AtFlags::STATX_DONT_SYNC);
 
 pub(crate) struct KernelCache {
     volume: Volume,
@@ -65,11 +67,21 @@ impl KernelCache {
 
     /// Hides a name at once, and leaves the kernel to drop what lies below it, which takes a second for a large tree.
     ///
-    /// It waits until that has begun. Otherwise the drop could hit the name's next owner, and detach a mount on it.
+    /// A notification keeps the parent locked all that time. A lookup of the expired name drops as much and locks nothing,
+    /// but it would keep the mount busy, unless the server may make a mount of its own for it.
+    ///
+    /// It waits until the drop has begun. Otherwise that could hit the name's next owner, and detach a mount on it.
     fn begin_dropping(&self, parent: NodeId, name: &OsStr) -> io::Result<()> {
         self.channel.expire_entry(parent, name)?;
         let (channel, name, nodes) = (self.channel.clone(), name.to_owned(), self.volume.live_nodes());
-        let thread = thread::Builder::new().name("drop".into()).spawn(move || channel.drop_entry(parent, &name))?;
+        let own_mount = self.mount_point.mount_apart(&self.volume, parent);
+        let thread = thread::Builder::new().name("drop".into()).spawn(move || {
+            let look_up = |mount| rustix::fs::statx(mount, &name, UNSYNCED_LOOKUP, StatxFlags::empty());
+            match own_mount.map(look_up) {
+                Ok(Ok(_) | Err(Errno::NOENT)) => Ok(()),
+                _ => channel.drop_entry(parent, &name),
+            }
+        })?;
         while !thread.is_finished() && self.volume.live_nodes() + FIRST_NODES > nodes {
             thread::sleep(PROGRESS_POLL);
         }

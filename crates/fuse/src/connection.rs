@@ -23,7 +23,7 @@ use crate::pool::Pool;
 use crate::renames::Renames;
 use crate::requests::Context;
 use crate::statistics::Statistics;
-use crate::{Options, attach, handshake};
+use crate::{Options, attach, handshake, primer};
 
 /// What all connections of a server share.
 #[derive(Clone)]
@@ -131,9 +131,11 @@ impl Connection {
 
     /// Even after a failure it must be [closed](Self::close).
     pub(crate) fn serve(&self) -> io::Result<()> {
-        let (pool, context) = (self.pool.clone(), self.context.clone());
+        let pool = self.pool.clone();
         let (mut threads, named) = (self.threads.lock(), |name: &str| thread::Builder::new().name(name.into()));
-        threads.push(named("primer").spawn(move || context.primer.run())?);
+        for (number, context) in std::iter::repeat_n(self.context.clone(), primer::THREADS).enumerate() {
+            threads.push(named("primer").spawn(move || context.primer.run(number))?);
+        }
         threads.push(named("watchdog").spawn(move || pool.run())?);
         Ok(())
     }

@@ -36,6 +36,7 @@ mod mount_point;
 mod mount_table;
 mod numbers;
 mod options;
+mod polling;
 mod pool;
 mod preload;
 mod primer;

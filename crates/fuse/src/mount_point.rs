@@ -9,6 +9,7 @@ use pandofs_volume::{NodeId, Volume};
 use parking_lot::RwLock;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
 use rustix::io::Errno;
+use rustix::mount::OpenTreeFlags;
 
 use crate::doors::Doors;
 use crate::protocol::TRANSFER_BYTES_MAX;
@@ -97,7 +98,13 @@ impl MountPoint {
         if is_node { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
-    /// The same for a directory, which it opens for reading.
+    /// A mount of a directory that is attached nowhere, and so keeps no other busy. Only a privileged server gets one.
+    pub(crate) fn mount_apart(&self, volume: &Volume, directory: NodeId) -> io::Result<OwnedFd> {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_EMPTY_PATH;
+        Ok(rustix::mount::open_tree(self.reach(volume, directory)?, "", flags)?)
+    }
+
+    /// Opens a directory through the mount, for reading.
     pub(crate) fn open_directory(&self, volume: &Volume, node: NodeId) -> io::Result<OwnedFd> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         Ok(rustix::fs::openat(self.reach(volume, node)?, ".", flags, Mode::empty())?)

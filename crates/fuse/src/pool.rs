@@ -17,6 +17,7 @@ use crate::channel::Received;
 use crate::duty::{Duty, OnDuty};
 use crate::ending::Ending;
 use crate::housekeeping::Housekeeping;
+use crate::polling::{Load, Patience};
 use crate::protocol::{Errno, MESSAGE_BYTES_MAX, Opcode, Reply, Request};
 use crate::requests::{self, Context};
 use crate::statistics::Statistics;
@@ -43,6 +44,7 @@ pub(crate) struct Pool {
     statistics: Arc<Statistics>,
     pub(crate) ending: Ending,
     duty: Duty,
+    load: Load,
     stopping: AtomicBool,
     /// Shared by each thread from before it takes a request until it has answered it.
     gate: RwLock<()>,
@@ -71,6 +73,7 @@ impl Pool {
     ) -> io::Result<Self> {
         Ok(Self {
             duty: Duty::new(&*context.channel)?,
+            load: Load::new(),
             context,
             housekeeping,
             statistics,
@@ -122,6 +125,7 @@ impl Pool {
         while !self.stopping.load(SeqCst) {
             let begun = self.begun.load(Relaxed);
             thread::sleep(WATCHDOG_TICK);
+            self.load.sample(1 + self.duty.threads());
             // A thread that has begun to wait may be the one that should have added another.
             if self.context.traffic.waiting.count() > 0 {
                 self.keep_a_sleeper(scope);
@@ -210,7 +214,7 @@ impl Pool {
         worker.backlog_requests = 0;
         // The caller needs a processor too.
         let is_crowded = self.context.preload.is_running_ahead() && self.duty.processors() <= 2;
-        if is_crowded || self.duty.threads() > 1 || !worker.patience.allows_polling() {
+        if is_crowded || self.load.is_full() || self.duty.threads() > 1 || !worker.patience.allows_polling() {
             return Ok(received);
         }
         let start = Instant::now();
@@ -245,25 +249,5 @@ impl Pool {
             tracing::error!("the kernel refused the answer to {:?}: {error}", request.opcode);
         }
         Ok(kept)
-    }
-}
-
-/// Backs off from polling while it finds nothing, as when callers are slow or need this very processor.
-#[derive(Default)]
-struct Patience {
-    misses_in_a_row: u32,
-    turns_to_skip: u32,
-}
-
-impl Patience {
-    fn allows_polling(&mut self) -> bool {
-        let allowed = self.turns_to_skip == 0;
-        self.turns_to_skip = self.turns_to_skip.saturating_sub(1);
-        allowed
-    }
-
-    fn record(&mut self, found: bool) {
-        self.misses_in_a_row = if found { 0 } else { (self.misses_in_a_row + 1).min(8) };
-        self.turns_to_skip = (1 << self.misses_in_a_row) / 4;
     }
 }

@@ -75,7 +75,8 @@ impl Files {
     /// Notes that a file is opened for reading, and decides which others will be.
     fn follow(&mut self, opened: &File) {
         self.streak = match opened {
-            File { is_early: true, .. } => self.streak / 2,
+            // The threads of one program overtake each other, but stay among the files that were expected.
+            File { is_early: true, progress: Progress::Listed, .. } => self.streak / 2,
             File { next: Some(_), .. } => (self.streak + 1).min(4 * CONVINCING_STREAK),
             File { next: None, .. } => self.streak,
         };

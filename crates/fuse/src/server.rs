@@ -116,6 +116,11 @@ impl Server {
         Ok(invalidated?)
     }
 
+    /// Waits until the kernel has dropped the trees that were removed. Until then, unmounting would not end the mount.
+    pub fn finish_dropping(&self) {
+        self.main.cache.finish_dropping(None);
+    }
+
     /// Keep the result from before a change that is not a command's until that has been invalidated.
     pub fn begin_change(&self) -> impl Sized {
         self.common.renames.begin_command()

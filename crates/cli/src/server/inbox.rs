@@ -7,7 +7,6 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use pandofs_fuse::{Server, Session};
-use pandofs_volume::Volume;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +75,7 @@ impl Inbox {
         let (request, volume) = (wire::receive_request(session.stream.clone())?, server.volume());
         match (request.name.as_str(), Guest::of(session)?) {
             (FAREWELL | RESTART, Some(_)) => tell(&session.stream, Err(Guest::refusal())),
-            (FAREWELL, None) => self.say_farewell(request, volume)?,
+            (FAREWELL, None) => self.say_farewell(request, server)?,
             (RESTART, None) => {
                 self.post(Event::Restart(serde_json::from_str(&request.arguments)?, session.stream.clone()))
             }
@@ -88,9 +87,10 @@ impl Inbox {
         Ok(())
     }
 
-    fn say_farewell(&self, request: Request, volume: &Volume) -> io::Result<()> {
+    fn say_farewell(&self, request: Request, server: &Server) -> io::Result<()> {
         let control = request.control.into_inner().0;
-        wire::send_reply(&control, &volume.sync().map_err(Into::into).into())?;
+        server.finish_dropping();
+        wire::send_reply(&control, &server.volume().sync().map_err(Into::into).into())?;
         // The command sends nothing more, so this returns when the mount ends or when the command gives up.
         (&*control).read_to_end(&mut Vec::new())?;
         wire::send_reply(&control, &Reply::Done(()))?;

@@ -54,7 +54,7 @@ impl MountHelper {
         let is_remount = split_options(&self.options).any(|option| option == "remount");
         // For a remount, mount(8) passes on what the kernel shows of the mount.
         let is_shown = |option: &&str| {
-            ["remount", "user_id=", "group_id=", "seclabel"].iter().any(|start| option.starts_with(start))
+            ["remount", "user_id=", "group_id=", "max_read=", "seclabel"].iter().any(|start| option.starts_with(start))
         };
         for option in split_options(&self.options).filter(|option| !(is_remount && is_shown(option))) {
             match options.apply(option) {
