@@ -161,3 +161,44 @@ fn a_user_restarts_their_own_mount_and_no_other() {
     );
     isolated(&script).inspect(|output| assert_eq!(output, "text\n"));
 }
+
+#[test]
+fn a_server_that_is_short_of_descriptors_keeps_its_jobs_whether_or_not_it_restarts() {
+    let Some(volume) = Mounted::prepared(&[], &[]) else { return };
+    let script = r#"
+        (ulimit -n 100; pandofs mount image mount); mkdir mount/base; mkfifo go; exec 3<> go; jobs=()
+        for number in {1..30}; do
+            pandofs run mount/base -- sh -c 'echo job > mount/base/file; touch "$0"; read _; cat mount/base/file' $number <&3 2> /dev/null &
+            until [[ -e $number ]]; do kill -0 $! 2> /dev/null || break 2; sleep 0.01; done; jobs+=($!)
+            pandofs restart mount 2> /dev/null || pandofs sync mount 2> /dev/null || break
+        done
+        printf '\n%.0s' "${jobs[@]}" >&3; for job in "${jobs[@]}"; do wait "$job"; done; echo "${#jobs[@]}""#;
+    let output = shell(volume.outside(""), script);
+    let jobs: usize = output.lines().last().unwrap().parse().unwrap();
+    assert!(jobs > 8 && output.matches("job\n").count() == jobs, "{output}");
+    volume.check();
+}
+
+#[test]
+fn a_restart_that_waits_gives_way_to_an_interruption_and_to_a_signal() {
+    let Some(volume) = Mounted::new() else { return };
+    let script = r#"
+        eventually() { for _ in {1..600}; do eval "$1" && return; sleep 0.05; done; return 1; }
+        server=$(pandofs info mount | grep -Po 'process \K\d+'); is_waiting="pgrep -P $server -f -- --take-over > /dev/null"
+        head -c 16M /dev/urandom > mount/file; mkfifo archive; pandofs export mount - > archive 2> /dev/null &
+        exec 3< archive; head -c 1 <&3 > /dev/null
+        pandofs restart mount & eventually "$is_waiting"; kill $!; eventually 'grep -q interrupted server.log'
+        pandofs restart mount 2>&1 & eventually "$is_waiting"; kill "$server"; eventually 'grep -q ": unmounted" server.log'
+        exec 3<&-; wait"#;
+    assert_mentions(&shell(volume.outside(""), script), &["being unmounted"]);
+    assert!(!volume.log().contains("handed to"));
+}
+
+#[test]
+fn umount_is_told_where_a_mount_has_been_moved() {
+    let script = r#"
+        mkdir top; mount -t tmpfs none top; mount --make-private top; mkdir top/new
+        pandofs mount --create image top/old; mount --move top/old top/new; pandofs restart top/new
+        grep -Po "TARGET=$PWD/\K\S+" /run/mount/utab; pandofs unmount top/new"#;
+    isolated(script).inspect(|output| assert_eq!(output, "top/new\n"));
+}

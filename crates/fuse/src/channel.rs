@@ -5,11 +5,13 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 use pandofs_volume::NodeId;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 
+use crate::handover::Shared;
 use crate::protocol::Reply;
 
 const NOTIFY_NODE: i32 = 2;
@@ -27,12 +29,12 @@ pub(crate) enum Received {
     Ended,
 }
 
-pub(crate) struct Channel(OwnedFd);
+pub(crate) struct Channel(pub(crate) Shared);
 
 impl Channel {
     pub(crate) fn new(device: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&device, true)?;
-        Ok(Self(device))
+        Ok(Self(Arc::new(device)))
     }
 
     /// Takes the next request, without waiting for one.

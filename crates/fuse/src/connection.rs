@@ -96,7 +96,7 @@ impl Connection {
     /// Call it when no request is being served.
     pub(crate) fn save(&self, descriptors: &mut Descriptors) -> SavedConnection {
         SavedConnection {
-            channel: descriptors.add(self.channel.clone()),
+            channel: descriptors.add(self.channel.0.clone()),
             device: self.mount_point.device().unwrap_or_default(),
             kernel: self.kernel,
             open_files: self.mappings.open_files.save(),
@@ -115,7 +115,7 @@ impl Connection {
         only: Option<NodeId>,
         descriptors: &Descriptors,
     ) -> io::Result<Self> {
-        let channel = Channel::new(descriptors.duplicate(saved.channel)?)?;
+        let channel = Channel(descriptors.get(saved.channel)?);
         let connection = Self::assemble(common, saved.kernel, channel, mount_point.known_as(saved.device), only)?;
         connection.mappings.open_files.restore(&saved.open_files);
         connection.listings.restore(&saved.open_directories);
@@ -153,7 +153,7 @@ impl Connection {
     /// Makes a private connection, and serves it.
     pub(crate) fn private(common: &Common, tree: NodeId) -> io::Result<Self> {
         let channel = Channel::new(attach::open_device()?.into())?;
-        let mount_point = MountPoint::holding(attach::mount_nowhere(&channel, &common.options)?);
+        let mount_point = MountPoint::holding(Arc::new(attach::mount_nowhere(&channel, &common.options)?));
         let connection = Self::new(common, channel, mount_point, Some(tree))?;
         let watched = connection.start().and_then(|device| common.watchlist.watch(device));
         *connection.watched.lock() = Some(watched.inspect_err(|_| connection.close())?);

@@ -2,6 +2,9 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use pandofs_volume::NodeId;
 use parking_lot::RwLock;
@@ -15,6 +18,8 @@ pub(crate) struct Door {
     pub(crate) name: String,
     /// The root of the tree behind it.
     pub(crate) tree: NodeId,
+    /// Set once the kernel may have pages of that tree which the volume has refused.
+    pub(crate) is_spoilt: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -25,11 +30,11 @@ impl Doors {
     pub(crate) fn open(&self, directory: NodeId, tree: NodeId) -> io::Result<Door> {
         let mut secret = [0; 16];
         rustix::rand::getrandom(&mut secret, GetRandomFlags::empty())?;
-        let door = Door { directory, name: format!("{DOOR_PREFIX}{:032x}", u128::from_le_bytes(secret)), tree };
-        Ok(self.reopen(door))
+        Ok(self.reopen(directory, format!("{DOOR_PREFIX}{:032x}", u128::from_le_bytes(secret)), tree))
     }
 
-    pub(crate) fn reopen(&self, door: Door) -> Door {
+    pub(crate) fn reopen(&self, directory: NodeId, name: String, tree: NodeId) -> Door {
+        let door = Door { directory, name, tree, is_spoilt: Arc::default() };
         self.0.write().push(door.clone());
         door
     }
@@ -44,6 +49,13 @@ impl Doors {
             .iter()
             .find(|door| door.directory == directory && name == door.name.as_str())
             .map(|door| door.tree)
+    }
+
+    /// Spoils the door to a tree, or with `None` every one.
+    pub(crate) fn spoil(&self, tree: Option<NodeId>) {
+        for door in self.0.read().iter().filter(|door| tree.is_none_or(|tree| tree == door.tree)) {
+            door.is_spoilt.store(true, SeqCst);
+        }
     }
 
     pub(crate) fn of(&self, tree: NodeId) -> Option<Door> {

@@ -4,13 +4,14 @@
 //! paths would lead to the real directory, so those names are kept in place.
 
 use std::ffi::OsStr;
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pandofs_volume::{NodeId, Volume};
 use parking_lot::{Condvar, Mutex, RwLock};
+use rustix::net::Shutdown;
+
+use crate::handover::Shared;
 
 /// A job that is told to end has this long to see its processes die.
 const END_PATIENCE: Duration = Duration::from_secs(30);
@@ -24,7 +25,7 @@ pub struct Job {
     /// The bases and the directories above them.
     held_in_place: Vec<NodeId>,
     /// Its command ends the job when this closes.
-    pub(crate) line: Arc<UnixStream>,
+    pub(crate) line: Shared,
     has_ended: Mutex<bool>,
     ended: Condvar,
 }
@@ -37,7 +38,7 @@ impl Job {
 
     /// Has the job's processes killed, and returns whether they have gone.
     pub fn end(&self) -> bool {
-        let _already_closed = self.line.shutdown(Shutdown::Write);
+        let _already_closed = rustix::net::shutdown(&self.line, Shutdown::Write);
         !self.ended.wait_while_for(&mut self.has_ended.lock(), |has_ended| !*has_ended, END_PATIENCE).timed_out()
     }
 }
@@ -53,7 +54,7 @@ impl Jobs {
     }
 
     /// It takes over a use of each base and each copy.
-    pub(crate) fn begin(&self, trees: Vec<(NodeId, NodeId)>, process: u32, line: Arc<UnixStream>) -> Arc<Job> {
+    pub(crate) fn begin(&self, trees: Vec<(NodeId, NodeId)>, process: u32, line: Shared) -> Arc<Job> {
         let (has_ended, ended) = Default::default();
         // A rename holds the list while it runs, so it is either seen here or refused.
         let mut live = self.live.write();

@@ -4,8 +4,7 @@
 //! of the job is left, and is answered with a line of text, which is empty unless something has failed. A job outlives
 //! a restart of the server, so every release must speak this.
 
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -13,7 +12,7 @@ use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
-use rustix::net::SendFlags;
+use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
 use crate::handover::{Descriptors, SavedJob};
 use crate::{Job, JobCopy, Server};
@@ -73,7 +72,7 @@ impl Keeping {
     /// Ends every job.
     pub(crate) fn close(&self, server: &Server) {
         for kept in self.pause() {
-            let _already_closed = kept.job.line.shutdown(Shutdown::Both);
+            let _already_closed = rustix::net::shutdown(&kept.job.line, Shutdown::Both);
             kept.finish(server);
         }
     }
@@ -82,14 +81,14 @@ impl Keeping {
 impl Kept {
     fn finish(self, server: &Server) {
         let Self { job, copies } = self;
-        let is_left_clean = (&*job.line).read_exact(&mut [0]).is_ok();
+        let is_left_clean = matches!(rustix::net::recv(&job.line, &mut [0], RecvFlags::DONTWAIT), Ok((1, _)));
         let outcome = if copies.is_empty() { make_durable(server, &job) } else { Ok(()) };
         copies.into_iter().filter(|_| is_left_clean).for_each(JobCopy::leave_as_spare);
         server.common.jobs.finish(&job);
         let answer = outcome.err().map(|error| error.to_string()).unwrap_or_default() + "\n";
         // A process that has gone needs no answer.
         let _ = rustix::net::send(&job.line, answer.as_bytes(), SendFlags::NOSIGNAL);
-        let _ = job.line.shutdown(Shutdown::Both);
+        let _ = rustix::net::shutdown(&job.line, Shutdown::Both);
     }
 
     pub(crate) fn save(self, descriptors: &mut Descriptors) -> SavedJob {

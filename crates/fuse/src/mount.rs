@@ -1,6 +1,6 @@
 //! The life of a mount.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::{fs, io};
@@ -11,7 +11,7 @@ use rustix::mount::UnmountFlags;
 use crate::channel::Channel;
 use crate::connection::Connection;
 use crate::mount_point::MountPoint;
-use crate::{Error, Guard, Options, Result, Server, Session, attach};
+use crate::{Error, Guard, MountEntry, Options, Result, Server, Session, attach, mounts};
 
 /// A mounted volume and the threads that serve it. Dropping it unmounts.
 pub struct Mount {
@@ -69,6 +69,14 @@ impl Mount {
     /// The mount as commands see it, for work that no command asks for.
     pub fn server(&self) -> Arc<Server> {
         self.server.clone()
+    }
+
+    /// Where it is mounted now, if anywhere.
+    pub fn directory(&self) -> Option<PathBuf> {
+        let mount_point = &self.server.main.mount_point;
+        let is_it = |mount: &MountEntry| Some(mount.device) == mount_point.device() && mount.root == Path::new("/");
+        let moved = || mounts().into_iter().find(is_it).map(|mount| mount.directory);
+        mount_point.current_directory().map(Into::into).or_else(moved)
     }
 
     /// Its guard, which can serve again after a [pause](Self::pause).

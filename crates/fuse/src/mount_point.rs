@@ -7,11 +7,12 @@ use std::{fs, io};
 
 use pandofs_volume::{NodeId, Volume};
 use parking_lot::RwLock;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxFlags};
 use rustix::io::Errno;
 use rustix::mount::OpenTreeFlags;
 
 use crate::doors::Doors;
+use crate::handover::Shared;
 use crate::protocol::TRANSFER_BYTES_MAX;
 
 /// The root of a connection's mount, and the ways from there to its nodes.
@@ -25,7 +26,7 @@ enum Root {
     /// Where the volume was mounted. The mount may since have been moved, covered or detached.
     At(PathBuf),
     /// A mount that is attached nowhere. The kernel keeps its caches for as long as the server holds it.
-    Held(RwLock<Option<OwnedFd>>),
+    Held(RwLock<Option<Shared>>),
 }
 
 impl MountPoint {
@@ -33,7 +34,7 @@ impl MountPoint {
         Self { root: Root::At(directory.into()), device: OnceLock::new(), doors: Doors::default() }
     }
 
-    pub(crate) fn holding(mount: OwnedFd) -> Self {
+    pub(crate) fn holding(mount: Shared) -> Self {
         Self { root: Root::Held(Some(mount).into()), device: OnceLock::new(), doors: Doors::default() }
     }
 
@@ -43,7 +44,7 @@ impl MountPoint {
     }
 
     /// Gives up a mount that is held. Unless another shows the same files, closing it makes the kernel drop its caches.
-    pub(crate) fn let_go(&self) -> Option<OwnedFd> {
+    pub(crate) fn let_go(&self) -> Option<Shared> {
         if let Root::Held(mount) = &self.root { mount.write().take() } else { None }
     }
 
@@ -80,6 +81,13 @@ impl MountPoint {
     pub(crate) fn current_directory(&self) -> Option<&Path> {
         let Root::At(directory) = &self.root else { return None };
         self.device().is_none_or(|device| self.device_now() == Ok(device)).then_some(directory)
+    }
+
+    /// Whether a program has remounted it with flags that hold for every mount of its connection.
+    pub(crate) fn has_been_remounted(&self) -> bool {
+        let flags = StatVfsMountFlags::RDONLY | StatVfsMountFlags::SYNCHRONOUS | StatVfsMountFlags::MANDLOCK;
+        let status = self.open(Path::new("")).and_then(|root| Ok(rustix::fs::fstatvfs(root)?));
+        status.map_or(true, |status| status.f_flag.intersects(flags))
     }
 
     fn path_to(&self, volume: &Volume, node: NodeId) -> Option<PathBuf> {

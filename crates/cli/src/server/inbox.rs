@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -42,17 +44,27 @@ pub(super) struct Inbox {
     events: mpsc::Sender<Event>,
     /// The commands that wait for the image to be released.
     waiting: Mutex<Vec<Arc<UnixStream>>>,
+    has_been_signalled: AtomicBool,
 }
 
 impl Inbox {
     /// The signals must have been [held](process::hold_signals).
     pub(super) fn open() -> io::Result<(Arc<Self>, mpsc::Receiver<Event>)> {
         let (events, receiver) = mpsc::channel();
-        let signals = events.clone();
-        let pass_on =
-            move || while process::wait_for_signal().is_ok_and(|it| signals.send(Event::Signal(it)).is_ok()) {};
-        thread::Builder::new().name("signals".into()).spawn(pass_on)?;
-        Ok((Arc::new(Self { events, waiting: Mutex::default() }), receiver))
+        let inbox = Arc::new(Self { events, waiting: Mutex::default(), has_been_signalled: false.into() });
+        let own = inbox.clone();
+        thread::Builder::new().name("signals".into()).spawn(move || {
+            while let Ok(signal) = process::wait_for_signal() {
+                own.has_been_signalled.store(true, Relaxed);
+                own.post(Event::Signal(signal));
+            }
+        })?;
+        Ok((inbox, receiver))
+    }
+
+    /// Whether a signal has come, even if its event has not been taken yet.
+    pub(super) fn has_been_signalled(&self) -> bool {
+        self.has_been_signalled.load(Relaxed)
     }
 
     pub(super) fn post(&self, event: Event) {

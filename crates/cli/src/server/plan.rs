@@ -69,7 +69,7 @@ impl Plan {
         let setup = Setup { image, directory, options: self.options.clone(), pid_file, in_background, lock, log };
         let mut service = Service::new(setup, !in_background)?;
         let serving = service.mount(volume)?;
-        service.announce()?;
+        service.announce(&serving)?;
         tracing::info!("{}: mounted at {}", shown(&service.setup.image), shown(&service.setup.directory));
         made.keep();
         Ok((service, serving))

@@ -76,10 +76,15 @@ impl Service {
         Serving::new(mount, Some(expiry).filter(|_| !self.setup.options.read_only))
     }
 
+    pub(super) fn has_been_signalled(&self) -> bool {
+        self.inbox.has_been_signalled()
+    }
+
     /// Tells `umount` and any supervisor that this process is the server.
-    pub(super) fn announce(&mut self) -> Result<()> {
-        let Setup { image, directory, options, pid_file, .. } = &self.setup;
-        self.utab_line = utab::Line::add(image, directory, &options.for_libmount).ok();
+    pub(super) fn announce(&mut self, serving: &Serving) -> Result<()> {
+        let Setup { image, options, pid_file, .. } = &self.setup;
+        let add_line = |directory: PathBuf| utab::Line::add(image, &directory, &options.for_libmount).ok();
+        self.utab_line = serving.mount.directory().and_then(add_line);
         pid_file.iter().try_for_each(|file| fs::write(file, format!("{}\n", std::process::id())).about(shown(file)))
     }
 
@@ -93,19 +98,21 @@ impl Service {
                         tracing::error!("cannot unmount: {error}");
                     }
                 }
-                Event::Restart(order, command) => match handover::offer(&self, serving, &order)? {
-                    Outcome::Kept(kept, failure) => {
-                        tracing::warn!("{}: not restarted: {failure}", shown(&self.setup.directory));
-                        tell(&command, Err(failure));
-                        serving = kept;
+                Event::Restart(order, command) => {
+                    match handover::offer(&self, serving, &order, &command).map_err(give_up)? {
+                        Outcome::Kept(kept, failure) => {
+                            tracing::warn!("{}: not restarted: {failure}", shown(&self.setup.directory));
+                            tell(&command, Err(failure));
+                            serving = kept;
+                        }
+                        Outcome::Taken(successor) => {
+                            let Self { setup, is_waited_for, inbox, events, utab_line } = self;
+                            drop((setup, utab_line));
+                            tell(&command, Ok(()));
+                            return successor.follow(is_waited_for, inbox, &events);
+                        }
                     }
-                    Outcome::Taken(successor) => {
-                        let Self { setup, is_waited_for, inbox, events, utab_line } = self;
-                        drop((setup, utab_line));
-                        tell(&command, Ok(()));
-                        return successor.follow(is_waited_for, inbox, &events);
-                    }
-                },
+                }
                 Event::Ending => {}
             }
         }
@@ -131,4 +138,9 @@ impl Service {
         // The log has told of any failure.
         outcome.map_err(|_| Failure::silent())
     }
+}
+
+fn give_up(failure: Failure) -> Failure {
+    tracing::error!("the restart has failed, and nothing serves the mount: {failure}");
+    Failure::silent()
 }

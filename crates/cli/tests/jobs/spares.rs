@@ -179,3 +179,33 @@ fn a_copy_has_the_restrictions_of_the_mount_that_its_base_is_seen_in() {
         done"#;
     isolated(script).inspect(|output| assert_eq!(*output, "refused\nrefused\n"));
 }
+
+#[test]
+fn a_store_that_was_refused_reaches_neither_the_next_job_nor_another_command() {
+    let script = r#"
+        head -c 64k /dev/zero | tr '\0' A > base/mapped; mkdir other
+        store='import mmap, os, sys
+os.system("while head -c 4096 /dev/urandom >> base/filler; do :; done 2> /dev/null")
+mapping = mmap.mmap(os.open("base/mapped", os.O_RDWR), 0); mapping[:] = b"X" * len(mapping)
+try: mapping.flush()
+except OSError: print("refused")
+os.system(sys.argv[1])'
+        for afterwards in 'pandofs run base -- true 2> /dev/null' 'pandofs restart .'; do
+            pandofs run --limit 256k base -- python3 -c "$store" "$afterwards"
+            pandofs run --limit 256k base -- head -c 3 base/mapped; echo
+        done
+        pandofs run --no-reuse --limit 256k base -- python3 -c "$store" true
+        pandofs sync --reclaim .; pandofs clone other copy"#;
+    expect(script, "refused\nAAA\nrefused\nAAA\nrefused\n");
+}
+
+#[test]
+fn a_copy_that_a_job_has_remounted_is_not_used_again() {
+    if is_root() {
+        let script =
+            "pandofs run base -- mount -i -o remount,ro $PWD/base; pandofs run base -- sh -c 'echo new | tee base/new'";
+        expect(script, "new\n");
+    } else {
+        skip("it needs root");
+    }
+}

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use pandofs_volume::{Held, NodeId, Renewed, Stale};
@@ -57,12 +57,12 @@ impl Copy {
 
     /// Call it when no request is being served. The copy is of no use afterwards.
     pub(super) fn save(&self, descriptors: &mut Descriptors) -> SavedCopy {
-        let Purpose { base, user, limit_bytes, may_reuse, may_be_private } = self.purpose;
+        let Purpose { base, user, limit_bytes, may_be_private, .. } = self.purpose;
+        let may_reuse = self.purpose.may_reuse && !self.door.is_spoilt.load(SeqCst);
         let shown_by = match self.private_connection().and_then(|own| own.mount_point.let_go()) {
-            Some(mount) => ShownBy::Own {
-                connection: Box::new(self.connection.save(descriptors)),
-                mount: descriptors.add(Arc::new(mount)),
-            },
+            Some(mount) => {
+                ShownBy::Own { connection: Box::new(self.connection.save(descriptors)), mount: descriptors.add(mount) }
+            }
             None => ShownBy::Device(self.connection.mount_point.device().unwrap_or_default()),
         };
         let (tree, door) = (self.door.tree.0, self.door.name.clone());
@@ -80,12 +80,12 @@ impl Copy {
         let (base, tree) = (NodeId(saved.base), NodeId(saved.tree));
         let (connection, directory) = match &saved.shown_by {
             ShownBy::Own { connection, mount } => {
-                let mount_point = MountPoint::holding(descriptors.duplicate(*mount)?);
+                let mount_point = MountPoint::holding(descriptors.get(*mount)?);
                 (Arc::new(Connection::restore(common, connection, mount_point, Some(tree), descriptors)?), NodeId::ROOT)
             }
             ShownBy::Device(device) => (find(*device), base),
         };
-        let door = connection.mount_point.doors.reopen(Door { directory, name: saved.door.clone(), tree });
+        let door = connection.mount_point.doors.reopen(directory, saved.door.clone(), tree);
         let purpose = Purpose { base, user, limit_bytes, may_reuse, may_be_private };
         Ok(Self { purpose, door, connection, is_worn: false.into() })
     }
@@ -116,11 +116,12 @@ impl Copy {
             usage::held_nodes(device).next().is_some()
                 || usage::is_mapped(device)
                 || usage::is_mounted(device, |_| true)
+                || connection.mount_point.has_been_remounted()
         } else {
             connection.mappings.open_files.all().into_iter().chain(usage::held_nodes(device)).any(is_inside)
                 || usage::is_mounted(device, |mount| mount.root.iter().any(|name| name == self.door.name.as_str()))
         };
-        !is_reached && !connection.mappings.has_refused_any(tree)
+        !is_reached && !self.door.is_spoilt.load(SeqCst)
     }
 
     /// Makes it the same as a new clone, in the volume and in the kernel. If it returns false, it must be discarded.
@@ -138,18 +139,24 @@ impl Copy {
         // A removed tree may be large, and is dropped before the next job starts all the same.
         stale.has_cached_tree = false;
         self.connection.limits.forget_totals_above(self.door.tree);
-        (!self.connection.skips_open() || is_plain()) && self.connection.invalidate(&stale).is_ok()
+        let is_fit = (!self.connection.skips_open() || is_plain()) && self.connection.invalidate(&stale).is_ok();
+        // Where `opendir` is skipped, nothing else tells that no listing is under way. Most of these are files.
+        stale.nodes.iter().for_each(|node| _ = volume.end_listings(*node));
+        is_fit
     }
 
     pub(super) fn discard(&self) {
         let Self { connection, door, .. } = self;
         connection.mount_point.doors.close(door.tree);
+        connection.mappings.forget_refusals_in(door.tree);
         if self.private_connection().is_some() {
             connection.close();
         } else {
             let mut stale = Stale::default();
             stale.entries.push((door.directory, door.name.clone().into()));
-            if let Err(error) = connection.invalidate(&stale) {
+            if let Err(error) = connection.invalidate(&stale)
+                && !connection.pool.ending.has_come()
+            {
                 tracing::warn!("a job's copy stays in the kernel's cache: {error}");
             }
             connection.settle_forgets(Instant::now() + FORGET_PATIENCE);

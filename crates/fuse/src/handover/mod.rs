@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 
 use pandofs_volume::{NodeId, Volume};
 
-pub(crate) use self::descriptors::Descriptors;
+pub(crate) use self::descriptors::{Descriptors, Shared};
 pub use self::saved::SavedMount;
-pub(crate) use self::saved::{Kernel, LimitedFile, SavedConnection, SavedCopy, SavedFile, SavedJob, ShownBy};
+pub(crate) use self::saved::{Kernel, LimitedFile, Refusal, SavedConnection, SavedCopy, SavedFile, SavedJob, ShownBy};
 use crate::connection::Connection;
 use crate::copies::Copy;
 use crate::jobs::Job;
@@ -122,9 +122,9 @@ impl Paused {
         server.common.numbers.restore(&saved.numbers);
         let restore = |job: &SavedJob| {
             let copies = job.copies.iter().map(|copy| server.copies.restore(copy, descriptors));
-            let (copies, line) = (copies.collect::<io::Result<Vec<_>>>()?, descriptors.duplicate(job.line)?);
+            let (copies, line) = (copies.collect::<io::Result<Vec<_>>>()?, descriptors.get(job.line)?);
             let trees = job.trees.iter().map(|&(base, copy)| (NodeId(base), NodeId(copy))).collect();
-            Ok((server.common.jobs.begin(trees, job.process, Arc::new(line.into())), copies))
+            Ok((server.common.jobs.begin(trees, job.process, line), copies))
         };
         let jobs = saved.jobs.iter().map(restore).collect::<io::Result<_>>()?;
         Ok(Resuming { server, guard, jobs })

@@ -23,8 +23,8 @@ pub(crate) struct SavedConnection {
     pub(crate) open_files: Vec<SavedFile>,
     /// Each with its number of handles.
     pub(crate) open_directories: Vec<(u64, u64)>,
-    /// Files with stores that the volume has refused, each with the error number.
-    pub(crate) refusals: Vec<(u64, i32)>,
+    /// Files with stores that the volume has refused.
+    pub(crate) refusals: Vec<(u64, Refusal)>,
     /// Files whose length the kernel may have wrong.
     pub(crate) resized: Vec<u64>,
     /// Absent if no branch has a limit.
@@ -44,6 +44,13 @@ pub(crate) struct Kernel {
     pub(crate) zeroes_stored_pages: bool,
     /// A name can be outdated without dropping what is cached below it.
     pub(crate) expires_names: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    pub(crate) errno: i32,
+    /// The root of the job's copy that holds the file, if one does.
+    pub(crate) copy: Option<u64>,
 }
 
 /// An open file, with its handles counted by kind.

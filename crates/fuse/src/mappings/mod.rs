@@ -17,10 +17,11 @@ use self::freezer::Freezer;
 pub use self::freezer::Frozen;
 use crate::channel::Channel;
 use crate::handles::OpenFiles;
+use crate::handover::Refusal;
 use crate::mount_point::MountPoint;
 use crate::traffic::Traffic;
 
-/// Files whose pages were refused are remembered up to this many. The rest count as the root, which every sync covers.
+/// Files whose pages were refused are remembered up to this many. The rest count as the root of their tree.
 const REFUSALS_MAX: usize = 1024;
 
 pub(crate) struct Mappings {
@@ -32,8 +33,8 @@ pub(crate) struct Mappings {
     skips_open: bool,
     pub(crate) open_files: OpenFiles,
     freezer: Arc<Freezer>,
-    /// The error numbers of refused pages that no command has been told of.
-    refusals: Mutex<HashMap<NodeId, i32>>,
+    /// The files with refused pages that no command has been told of.
+    refusals: Mutex<HashMap<NodeId, Refusal>>,
 }
 
 impl Mappings {
@@ -52,9 +53,9 @@ impl Mappings {
         self.skips_open || self.open_files.is_mappable(file)
     }
 
-    /// Whether the kernel may have pages in a tree that the volume has refused.
-    pub(crate) fn has_refused_any(&self, tree: NodeId) -> bool {
-        self.refusals.lock().keys().any(|&node| node == NodeId::ROOT || self.may_lie_in(node, &[tree]))
+    /// Call it when a job's copy goes. What was refused there concerns nobody else.
+    pub(crate) fn forget_refusals_in(&self, copy: NodeId) {
+        self.refusals.lock().retain(|_, refusal| refusal.copy != Some(copy.0));
     }
 
     /// Call it when the kernel has written pages back, with the error number if they were refused.
@@ -63,11 +64,19 @@ impl Mappings {
             self.open_files.open(node, libc::O_RDWR, false);
         }
         self.open_files.note_mapped(node);
-        if let Some(errno) = refusal {
-            let mut refusals = self.refusals.lock();
-            let node = if refusals.len() < REFUSALS_MAX { node } else { NodeId::ROOT };
-            refusals.insert(node, errno);
+        refusal.inspect(|errno| self.note_refusal(node, *errno));
+    }
+
+    fn note_refusal(&self, file: NodeId, errno: i32) {
+        let (top, doors) = (self.volume.path_from_top(file).0, &self.mount_point.doors);
+        let copy = doors.of(top).map(|door| door.tree);
+        // A file that has no name in memory may yet have one in any copy.
+        if top != NodeId::ROOT {
+            doors.spoil(copy);
         }
+        let mut refusals = self.refusals.lock();
+        let node = if refusals.len() < REFUSALS_MAX { file } else { copy.unwrap_or(NodeId::ROOT) };
+        refusals.insert(node, Refusal { errno, copy: copy.map(|copy| copy.0) });
     }
 
     /// Call it before filling pages of the kernel's cache. It waits while the file is frozen.
@@ -139,19 +148,20 @@ impl Mappings {
             || self.volume.attributes(top).map_or(true, |top| top.kind != Kind::Directory)
     }
 
-    pub(crate) fn save_refusals(&self) -> Vec<(u64, i32)> {
-        self.refusals.lock().iter().map(|(file, errno)| (file.0, *errno)).collect()
+    pub(crate) fn save_refusals(&self) -> Vec<(u64, Refusal)> {
+        self.refusals.lock().iter().map(|(file, refusal)| (file.0, *refusal)).collect()
     }
 
-    pub(crate) fn restore_refusals(&self, saved: &[(u64, i32)]) {
-        self.refusals.lock().extend(saved.iter().map(|&(file, errno)| (NodeId(file), errno)));
+    pub(crate) fn restore_refusals(&self, saved: &[(u64, Refusal)]) {
+        self.refusals.lock().extend(saved.iter().map(|&(file, refusal)| (NodeId(file), refusal)));
     }
 
     fn report_refusals(&self, trees: &[NodeId]) -> io::Result<()> {
         let mut refusals = self.refusals.lock();
-        let Some((node, errno)) = refusals.extract_if(|&node, _| self.may_lie_in(node, trees)).last() else {
-            return Ok(());
-        };
+        let is_near = |copy| trees.iter().any(|tree| self.volume.path_from_top(*tree).0 == NodeId(copy));
+        let concerns =
+            |&file: &NodeId, refusal: &mut Refusal| refusal.copy.is_none_or(is_near) && self.may_lie_in(file, trees);
+        let Some((node, Refusal { errno, .. })) = refusals.extract_if(concerns).last() else { return Ok(()) };
         let path = self.volume.path_of(node).ok().filter(|_| node != NodeId::ROOT);
         let file = path.map_or_else(|| "a file".into(), |path| format!("{path:?}"));
         let cause = io::Error::from_raw_os_error(errno);

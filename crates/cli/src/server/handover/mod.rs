@@ -7,8 +7,11 @@ mod state;
 mod successor;
 mod taking_over;
 
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use self::successor::Successor;
 pub(crate) use self::taking_over::take_over_if_asked;
@@ -32,6 +35,8 @@ const SERVING: u8 = b's';
 
 /// How long a restart waits for a moment without commands.
 const COMMAND_PATIENCE: Duration = Duration::from_secs(60);
+/// This often, it asks whether it is still wanted.
+const SECOND_THOUGHTS: Duration = Duration::from_millis(100);
 
 pub(super) enum Outcome {
     Taken(Successor),
@@ -40,8 +45,13 @@ pub(super) enum Outcome {
 }
 
 /// An error means that nobody serves the mount any more.
-pub(super) fn offer(service: &Service, serving: Serving, order: &RestartOrder) -> Result<Outcome> {
-    let mut successor = match prepare(service, &serving, order.program.as_ref()) {
+pub(super) fn offer(
+    service: &Service,
+    serving: Serving,
+    order: &RestartOrder,
+    command: &UnixStream,
+) -> Result<Outcome> {
+    let mut successor = match prepare(service, &serving, order.program.as_ref(), command) {
         Ok(successor) => successor,
         Err(failure) => return Ok(Outcome::Kept(serving, failure)),
     };
@@ -50,21 +60,24 @@ pub(super) fn offer(service: &Service, serving: Serving, order: &RestartOrder) -
     let resume = |volume, failure| Ok(Outcome::Kept(service.resume(&paused, volume, guard, || Ok(()))?, failure));
     let nodes = match volume.suspend() {
         Ok(nodes) => nodes,
-        Err(error) => return resume(volume, cannot_suspend(error)),
+        Err(error) => {
+            drop(successor);
+            return resume(volume, cannot_suspend(error));
+        }
     };
     let sent = successor.exchange(|line| state::send(line, &service.setup, &paused, &nodes), READY);
     if let Err(failure) = sent {
-        drop(volume);
+        drop((volume, successor));
         return resume(service.reopen(&nodes)?, failure);
     }
-    successor.release().inspect_err(|failure| tracing::error!("{failure}"))?;
+    successor.release()?;
     let (directory, milliseconds) = (shown(&service.setup.directory), since.elapsed().as_millis());
     tracing::info!("{directory}: handed to process {}, with a pause of {milliseconds} ms", successor.id());
     Ok(Outcome::Taken(successor))
 }
 
 /// Does all that can be done while programs go on. If it succeeds, the commands are held.
-fn prepare(service: &Service, serving: &Serving, program: &Path) -> Result<Successor> {
+fn prepare(service: &Service, serving: &Serving, program: &Path, command: &UnixStream) -> Result<Successor> {
     if serving.mount.server().shows(program).about(shown(program))? {
         let failure = Failure::new("lies in the mount that it would have to serve").advice("copy it elsewhere");
         return Err(failure.about(shown(program)));
@@ -75,11 +88,22 @@ fn prepare(service: &Service, serving: &Serving, program: &Path) -> Result<Succe
     }
     serving.volume.prepare_to_suspend().map_err(cannot_suspend)?;
     let successor = Successor::start(program, &service.setup.directory, service.is_waited_for)?;
-    if !serving.mount.hold_commands(COMMAND_PATIENCE) {
-        let cause = format!("other commands have been at work on it for {} seconds", COMMAND_PATIENCE.as_secs());
-        return Err(Failure::new(cause).advice("try again when they have ended"));
+    let start = Instant::now();
+    while !serving.mount.hold_commands(SECOND_THOUGHTS) {
+        if service.has_been_signalled() || serving.mount.has_ended() {
+            return Err(Failure::new("it is being unmounted"));
+        } else if has_hung_up(command) {
+            return Err(Failure::new("the command was interrupted"));
+        } else if start.elapsed() > COMMAND_PATIENCE {
+            let cause = format!("other commands have been at work on it for {} seconds", COMMAND_PATIENCE.as_secs());
+            return Err(Failure::new(cause).advice("try again when they have ended"));
+        }
     }
     Ok(successor)
+}
+
+fn has_hung_up(command: &UnixStream) -> bool {
+    rustix::event::poll(&mut [PollFd::new(command, PollFlags::empty())], Some(&Timespec::default())) == Ok(1)
 }
 
 fn cannot_suspend(error: pandofs_volume::Error) -> Failure {

@@ -49,7 +49,7 @@ fn take_over(version: &OsStr, directory: &Path) -> Result<()> {
         if said == [GO] { Ok(()) } else { Err(Failure::new("the old server did not let go")) }
     })?;
     // The mount is being served, whatever fails from here on.
-    if let Err(failure) = service.announce().and(leave_old_server(line).map_err(Into::into)) {
+    if let Err(failure) = service.announce(&serving).and(leave_old_server(line).map_err(Into::into)) {
         tracing::warn!("{failure}");
     }
     drop((paused, nodes));
