@@ -1,4 +1,6 @@
-//! What a user other than root and the mount's owner may do: only what `pandofs allow` has granted.
+//! What a guest may do: only what `pandofs allow` has granted.
+//!
+//! Every user but root and the mount's owner is a guest. So are those two from inside a container.
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -7,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use pandofs_fuse::Session;
 use pandofs_volume::{NodePath, Volume};
 
+use super::containment::is_contained;
 use crate::failure::{Failure, Result};
 use crate::place::Address;
 
@@ -28,14 +31,17 @@ pub(crate) struct Guest {
 impl Guest {
     /// `None` for those who could read the image anyway.
     pub(crate) fn of(session: &Session) -> io::Result<Option<Self>> {
-        if session.uid == 0 || session.uid == rustix::process::geteuid().as_raw() {
+        let is_owner = session.uid == 0 || session.uid == rustix::process::geteuid().as_raw();
+        // A caller that the server cannot see is outside the server's own container.
+        if is_owner && (session.process == 0 || !is_contained(session.process)) {
             return Ok(None);
         }
         Ok(Some(Self { user: session.uid, groups: [vec![session.gid], other_groups(&session.stream)?].concat() }))
     }
 
     pub(crate) fn refusal() -> Failure {
-        Failure::new("not permitted").advice("only root and the mount's owner may run this command on it")
+        Failure::new("not permitted")
+            .advice("only root and the mount's owner may run this command on it, and not from a container")
     }
 
     /// A guest's addresses are numbers of their own choosing, so nothing about them is taken on trust.

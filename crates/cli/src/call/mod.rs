@@ -8,6 +8,7 @@
 //! Both ends are this program, so none of this is an interface for others. But `restart` must reach an older server.
 
 mod connection;
+mod containment;
 mod context;
 mod data;
 mod guest;

@@ -84,8 +84,9 @@ impl Inbox {
     }
 
     fn answer(&self, session: &Session, server: &Server, expiry: &Expiry) -> io::Result<()> {
+        let guest = Guest::of(session)?;
         let (request, volume) = (wire::receive_request(session.stream.clone())?, server.volume());
-        match (request.name.as_str(), Guest::of(session)?) {
+        match (request.name.as_str(), guest) {
             (FAREWELL | RESTART, Some(_)) => tell(&session.stream, Err(Guest::refusal())),
             (FAREWELL, None) => self.say_farewell(request, server)?,
             (RESTART, None) => {

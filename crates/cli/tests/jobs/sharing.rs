@@ -48,3 +48,16 @@ fn commands_work_from_another_network_namespace() {
     let Some(output) = isolated(&script) else { return };
     assert_eq!(output, "1\nbase\ncopy\n");
 }
+
+#[test]
+fn the_root_user_of_a_container_is_a_guest() {
+    let script = r#"
+        pandofs mount --create image m; mkdir -p m/shared/base m/secret
+        contained() { unshare --pid --fork --net setpriv --bounding-set -sys_admin "$@"; }
+        refused() { if contained pandofs "$@" 2> error; then exit 1; fi; grep -c 'not permitted' error; }
+        refused clone m/shared/base m/shared/copy; pandofs allow root m/shared
+        contained pandofs clone m/shared/base m/shared/copy
+        refused clone m/secret m/shared/leak; refused restart m/shared; refused export m/shared out.tar
+        unshare --pid --fork pandofs clone m/secret m/shared/privileged; ls m/shared | xargs"#;
+    isolated(script).inspect(|output| assert_eq!(output, "1\n1\n1\n1\nbase copy privileged\n"));
+}
