@@ -96,15 +96,7 @@ impl Operation for CloneTree {
                 "lies in a job's copy that cannot protect snapshots, devices, or immutable and append-only files";
             return Err(Failure::new(cause).advice("start the job with --no-reuse").about(&self.destination));
         }
-        let may_be_empty = || {
-            context
-                .volume
-                .metadata_at(&destination)
-                .is_ok_and(|found| found.kind == Kind::Directory && found.links == 2)
-        };
-        if self.replace || may_be_empty() {
-            destination::require_unused(context.site, &[&self.destination])?;
-        }
+        destination::require_replaceable(context.site, &self.destination, self.replace)?;
         let options = CloneOptions::new().read_only(self.read_only).replace(self.replace).fill_empty_directory();
         let frozen = context.freeze(&[source_node])?;
         let cloned = context.volume.clone_tree_at(&source, &destination, options);

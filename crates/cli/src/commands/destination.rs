@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use pandofs_fuse::{Covering, Job};
-use pandofs_volume::{Error, NodePath};
+use pandofs_volume::{Error, Kind, NodePath};
 
 use crate::call::Site;
 use crate::failure::{Failure, Result};
@@ -47,6 +47,13 @@ pub(super) fn require_unused(site: Site, trees: &[&Address]) -> Result<()> {
     Ok(())
 }
 
+/// The same for the place of a new tree. Even without `replace`, that takes the place of an empty directory.
+pub(super) fn require_replaceable(site: Site, tree: &Address, replace: bool) -> Result<()> {
+    let may_be_empty =
+        || site.volume.metadata_at(&tree.path()).is_ok_and(|found| found.kind == Kind::Directory && found.links == 2);
+    if replace || may_be_empty() { require_unused(site, &[tree]) } else { Ok(()) }
+}
+
 pub(super) fn busy_with_job(job: &Job) -> Failure {
     Failure::new(format!("is busy: the job of `pandofs run` in process {} uses it", job.process))
         .advice("wait for the job, or end it")
@@ -58,7 +65,7 @@ pub(super) fn busy_with_mount(mount: &Covering) -> Failure {
         .advice("unmount that first")
 }
 
-/// Runs `consume`, which reads its input to the end and then makes `tree`. If it is to `replace` what is there, that
+/// Runs `consume`, which reads its input to the end and then makes `tree`. Whatever that takes the place of
 /// must be unused, both at the start and at the end of the input.
 pub(super) fn fill<T>(
     site: Site,
@@ -67,7 +74,7 @@ pub(super) fn fill<T>(
     consume: impl FnOnce(&mut dyn Read) -> Result<T>,
 ) -> Result<T> {
     site.require_in_sight(tree)?;
-    let check = || require_unused(site, replace.then_some(tree).as_slice());
+    let check = || require_replaceable(site, tree, replace);
     check()?;
     let mut end = CheckAtEnd { check, refusal: None };
     let outcome = consume(&mut input.chain(&mut end));

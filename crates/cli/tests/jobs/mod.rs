@@ -67,6 +67,15 @@ fn a_live_job_never_sees_the_real_base() {
 }
 
 #[test]
+fn no_new_tree_takes_the_place_of_an_empty_base() {
+    let script = r#"
+        rm base/file; mkdir other; touch other/file; start base
+        for command in import clone branch; do fails 1 pandofs $command other base 2> "$notes/error"; grep -c busy "$notes/error"; done
+        resume "cat $PWD/base/file"; eventually 'pandofs import other base 2> /dev/null'; ls base"#;
+    expect(script, "1\n1\n1\njob\nfile\n");
+}
+
+#[test]
 fn a_base_whose_state_lies_outside_names_the_directory_to_add() {
     let script = r#"
         git() { command git -c user.name=a -c user.email=a@example.com "$@"; }; export -f git
