@@ -77,6 +77,7 @@ fn remove_if_unused(server: &Server, branch: &BranchInfo) -> Result<bool> {
     let node = held.id;
     // The path may have come to lead elsewhere since the branches were listed.
     let is_due = volume.branch_info(node).is_ok_and(|now| (&now.path, &now.terms) == (&branch.path, &branch.terms));
+    let _no_new_jobs = server.hold_job_starts();
     let is_unused = is_due && server.jobs_within(node).is_empty() && !server.is_in_use(&branch.path);
     let removed = is_unused.then(|| volume.remove_tree_at(&NodePath::new(node, ""))).transpose();
     drop(held);

@@ -62,7 +62,7 @@ pub use mount::{Mount, Unmounter};
 pub use mount_point::{device_at, node_of};
 pub use mount_table::{Covering, FILE_SYSTEM_TYPE, MountEntry, mount_of, mounts};
 pub use options::Options;
-pub use server::Server;
+pub use server::{NoNewJobs, Server};
 pub use statistics::RequestStatistics;
 
 /// Marks a branch as a container's root. Only processes in the server's mount namespace can give commands through it.

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use pandofs_volume::{GivesWay, Held, NodeId, Stale, Volume};
+use parking_lot::{RwLock, RwLockReadGuard};
 
 use crate::connection::{Common, Connection};
 use crate::control::{Control, Session};
@@ -28,6 +29,14 @@ pub struct Server {
     pub(crate) main: Arc<Connection>,
     pub(crate) copies: Arc<Copies>,
     pub(crate) keeping: Keeping,
+    /// Each [`NoNewJobs`] shares it, and a job has it alone for the moment in which it begins.
+    job_starts: RwLock<()>,
+}
+
+/// No job begins until this is dropped.
+#[must_use]
+pub struct NoNewJobs<'a> {
+    _shared: RwLockReadGuard<'a, ()>,
 }
 
 impl GivesWay for Server {
@@ -61,7 +70,8 @@ impl Server {
         let common = Common::new(volume, options, control, guard.watchlist.clone());
         let (main, keeping) = (Arc::new(connect(&common)?), Keeping::new()?);
         let copies = Arc::new(Copies::new(common.clone(), main.clone()));
-        let server = Arc::new_cyclic(|own| Self { own: own.clone(), common, main, copies, keeping });
+        let job_starts = RwLock::default();
+        let server = Arc::new_cyclic(|own| Self { own: own.clone(), common, main, copies, keeping, job_starts });
         server.volume().set_cache(made.get_or_init(|| server.own.clone()).clone());
         Ok(server)
     }
@@ -155,7 +165,19 @@ impl Server {
     ) -> io::Result<()> {
         let server = self.own.upgrade().ok_or(io::ErrorKind::NotConnected)?;
         let trees = trees.into_iter().map(|(base, copy)| (base.keep(), copy.keep())).collect();
-        self.keeping.keep(server, Kept { job: self.common.jobs.begin(trees, process, line), copies })
+        let job = {
+            let _starting = self.job_starts.write();
+            self.common.jobs.begin(trees, process, line)
+        };
+        self.keeping.keep(server, Kept { job, copies })
+    }
+
+    /// Keep the result from before asking for the [jobs within](Self::jobs_within) a tree until its removal or
+    /// replacement has been invalidated. A job that began in between would lose its mount, and see the real directory.
+    ///
+    /// A thread may have only one at a time, and must take it before it [freezes](Self::freeze) anything.
+    pub fn hold_job_starts(&self) -> NoNewJobs<'_> {
+        NoNewJobs { _shared: self.job_starts.read() }
     }
 
     /// Whether a clone of `source` may be put in a directory. Where `open` is skipped, nothing could protect a snapshot.

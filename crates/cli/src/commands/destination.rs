@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use pandofs_fuse::{Covering, Job};
-use pandofs_volume::{Error, Kind, NodePath};
+use pandofs_fuse::{Covering, Job, NoNewJobs};
+use pandofs_volume::{Error, Kind, NodePath, Stale};
 
 use crate::call::Site;
 use crate::failure::{Failure, Result};
@@ -31,9 +31,11 @@ pub(super) fn require_place_for_snapshot(site: Site, address: &Address) -> Resul
 }
 
 /// Refuses to take away trees that a job uses, or that have something mounted in them, which the kernel would detach.
-pub(super) fn require_unused(site: Site, trees: &[&Address]) -> Result<()> {
+/// Keep the result until the change has been invalidated.
+pub(super) fn require_unused<'a>(site: Site<'a>, trees: &[&Address]) -> Result<Option<NoNewJobs<'a>>> {
     let existing = Vec::from_iter(trees.iter().filter_map(|&tree| Some((tree, site.node(tree).ok()?))));
-    let Some(server) = site.server.filter(|_| !existing.is_empty()) else { return Ok(()) };
+    let Some(server) = site.server.filter(|_| !existing.is_empty()) else { return Ok(None) };
+    let no_new_jobs = server.hold_job_starts();
     let (paths, coverings) = (
         site.observe(&Vec::from_iter(existing.iter().map(|(tree, _)| *tree)))?.1,
         server.coverings(&Vec::from_iter(existing.iter().map(|(_, node)| *node))),
@@ -44,14 +46,14 @@ pub(super) fn require_unused(site: Site, trees: &[&Address]) -> Result<()> {
             return Err(failure.about(tree));
         }
     }
-    Ok(())
+    Ok(Some(no_new_jobs))
 }
 
 /// The same for the place of a new tree. Even without `replace`, that takes the place of an empty directory.
-pub(super) fn require_replaceable(site: Site, tree: &Address, replace: bool) -> Result<()> {
+pub(super) fn require_replaceable<'a>(site: Site<'a>, tree: &Address, replace: bool) -> Result<Option<NoNewJobs<'a>>> {
     let may_be_empty =
         || site.volume.metadata_at(&tree.path()).is_ok_and(|found| found.kind == Kind::Directory && found.links == 2);
-    if replace || may_be_empty() { require_unused(site, &[tree]) } else { Ok(()) }
+    if replace || may_be_empty() { require_unused(site, &[tree]) } else { Ok(None) }
 }
 
 pub(super) fn busy_with_job(job: &Job) -> Failure {
@@ -65,31 +67,37 @@ pub(super) fn busy_with_mount(mount: &Covering) -> Failure {
         .advice("unmount that first")
 }
 
-/// Runs `consume`, which reads its input to the end and then makes `tree`. Whatever that takes the place of
-/// must be unused, both at the start and at the end of the input.
+/// Runs `consume`, which reads its input to the end and then makes `tree`, and commits that. Whatever the tree takes the
+/// place of must be unused, both at the start and at the end of the input.
 pub(super) fn fill<T>(
     site: Site,
     (tree, replace): (&Address, bool),
     input: &mut impl Read,
-    consume: impl FnOnce(&mut dyn Read) -> Result<T>,
+    consume: impl FnOnce(&mut dyn Read) -> Result<(T, Stale)>,
 ) -> Result<T> {
     site.require_in_sight(tree)?;
     let check = || require_replaceable(site, tree, replace);
-    check()?;
-    let mut end = CheckAtEnd { check, refusal: None };
-    let outcome = consume(&mut input.chain(&mut end));
-    end.refusal.map_or(outcome, Err)
+    // Jobs may start while the input comes, which can take hours.
+    drop(check()?);
+    let mut end = CheckAtEnd { check, outcome: None };
+    let consumed = consume(&mut input.chain(&mut end));
+    let _no_new_jobs = end.outcome.transpose()?;
+    let (value, stale) = consumed?;
+    site.commit(stale).map(|()| value)
 }
 
 /// An empty input, which fails if the check does.
-struct CheckAtEnd<F> {
+struct CheckAtEnd<F, T> {
     check: F,
-    refusal: Option<Failure>,
+    outcome: Option<Result<T>>,
 }
 
-impl<F: Fn() -> Result<()>> Read for CheckAtEnd<F> {
+impl<F: Fn() -> Result<T>, T> Read for CheckAtEnd<F, T> {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        (self.check)().map(|()| 0).map_err(|refusal| io::Error::other(self.refusal.insert(refusal).to_string()))
+        match self.outcome.get_or_insert_with(&self.check) {
+            Ok(_) => Ok(0),
+            Err(refusal) => Err(io::Error::other(refusal.to_string())),
+        }
     }
 }
 

@@ -106,7 +106,7 @@ impl Operation for Remove {
             let nodes = trees.iter().filter_map(|address| context.node(address).ok());
             nodes.flat_map(|node| server.jobs_within(node)).for_each(|job| _ = job.end());
         }
-        destination::require_unused(context.site, &trees)?;
+        let _no_new_jobs = destination::require_unused(context.site, &trees)?;
 
         let mut stale = Stale::default();
         let removed = trees.iter().try_for_each(|address| {

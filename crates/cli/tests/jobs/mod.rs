@@ -67,6 +67,18 @@ fn a_live_job_never_sees_the_real_base() {
 }
 
 #[test]
+fn a_job_that_starts_while_its_base_is_taken_away_is_refused_or_keeps_its_copy() {
+    // The reset has so much to compare that the job starts in the midst of it.
+    let script = r#"
+        mkdir -p top model/many; (cd model/many; seq 20000 | xargs touch); pandofs import model/many top/many
+        mv base top; pandofs branch top/base branch; echo job > branch/file; mkfifo "$notes/go"; exec 3<> "$notes/go"
+        pandofs reset --to model top 2> /dev/null & reset=$!; sleep 0.05
+        pandofs run --in branch -- sh -c 'read _; grep -q job top/base/file' <&3 2> /dev/null & job=$!
+        wait $reset || true; echo >&3; wait $job || (($? == 125))"#;
+    expect(script, "").inspect(Mounted::check);
+}
+
+#[test]
 fn no_new_tree_takes_the_place_of_an_empty_base() {
     let script = r#"
         rm base/file; mkdir other; touch other/file; start base

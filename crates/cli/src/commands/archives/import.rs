@@ -99,15 +99,13 @@ impl Operation for Import {
     fn run(self, context: &mut Context) -> Result<Summary> {
         let (site, tree) = (context.site, &self.tree);
         destination::require_directory(site, tree)?;
-        let (summary, stale) = destination::fill(site, (tree, self.settings.replace), &mut context.input, |input| {
+        destination::fill(site, (tree, self.settings.replace), &mut context.input, |input| {
             let received = self.settings.receive(&self.plan, input, &mut context.output, site.volume, &tree.path());
             received.map_err(|error| match error {
                 Error::Volume { source: VolumeError::Exists, .. } => destination::taken(),
                 error => archive_failure(error, &self.source_name),
             })
         })
-        .about(tree)?;
-        context.commit(stale)?;
-        Ok(summary)
+        .about(tree)
     }
 }

@@ -60,14 +60,14 @@ impl Operation for ReceiveSnapshot {
         let (site, path) = (context.site, self.tree.path());
         destination::require_place_for_snapshot(site, &self.tree)?;
         let options = ReceiveOptions { replace: self.replace, identity: self.identity };
-        let received = destination::fill(site, (&self.tree, self.replace), &mut context.input, |input| {
-            pandofs_stream::receive(site.volume, input, &path, options).map_err(|error| match error {
-                StreamError::Volume { cause: VolumeError::Exists, path: at } if at == path.below => {
-                    destination::taken().about(&self.tree)
-                }
-                error => stream_failure(error, &path.below, &self.tree),
-            })
-        })?;
-        site.commit(received.stale)
+        let explain = |error| match error {
+            StreamError::Volume { cause: VolumeError::Exists, path: at } if at == path.below => {
+                destination::taken().about(&self.tree)
+            }
+            error => stream_failure(error, &path.below, &self.tree),
+        };
+        destination::fill(site, (&self.tree, self.replace), &mut context.input, |input| {
+            Ok(((), pandofs_stream::receive(site.volume, input, &path, options).map_err(explain)?.stale))
+        })
     }
 }

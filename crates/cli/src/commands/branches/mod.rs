@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::Path;
 
+use pandofs_fuse::Server;
 use pandofs_volume::{Error, NodeId, Occupants, Stale};
 
 use super::destination::{busy_with_job, busy_with_mount};
@@ -21,6 +22,7 @@ fn edit_in_place(
     involved: &[NodeId],
     edit: impl FnOnce(Occupants) -> pandofs_volume::Result<Stale>,
 ) -> Result<()> {
+    let _no_new_jobs = site.server.map(Server::hold_job_starts);
     // The volume cannot be asked while it makes the change, so all that is in the way is listed first.
     let mut obstacles = Vec::new();
     if let Some(server) = site.server {
