@@ -96,7 +96,7 @@ impl Operation for CloneTree {
                 "lies in a job's copy that cannot protect snapshots, devices, or immutable and append-only files";
             return Err(Failure::new(cause).advice("start the job with --no-reuse").about(&self.destination));
         }
-        let _no_new_jobs = destination::require_replaceable(context.site, &self.destination, self.replace)?;
+        let _no_new_jobs = destination::require_replaceable(context.site, &[&self.destination], self.replace)?;
         let options = CloneOptions::new().read_only(self.read_only).replace(self.replace).fill_empty_directory();
         let frozen = context.freeze(&[source_node])?;
         let cloned = context.volume.clone_tree_at(&source, &destination, options);

@@ -1,9 +1,10 @@
 //! What must hold of a tree that a command makes, replaces or removes.
 
 use std::io::{self, Read};
+use std::path::PathBuf;
 
 use pandofs_fuse::{Covering, Job, NoNewJobs};
-use pandofs_volume::{Error, Kind, NodePath, Stale};
+use pandofs_volume::{Attributes, Error, Kind, NodeId, NodePath, Stale};
 
 use crate::call::Site;
 use crate::failure::{Failure, Result};
@@ -30,30 +31,45 @@ pub(super) fn require_place_for_snapshot(site: Site, address: &Address) -> Resul
     require_directory(site, address)
 }
 
+/// A tree that a command is about to take away.
+pub(super) struct Doomed<'a> {
+    pub(super) address: &'a Address,
+    /// Absent if damage keeps it from being looked up. It can be removed all the same.
+    pub(super) node: Option<NodeId>,
+    /// From the volume's root.
+    pub(super) path: PathBuf,
+}
+
 /// Refuses to take away trees that a job uses, or that have something mounted in them, which the kernel would detach.
 /// Keep the result until the change has been invalidated.
-pub(super) fn require_unused<'a>(site: Site<'a>, trees: &[&Address]) -> Result<Option<NoNewJobs<'a>>> {
-    let existing = Vec::from_iter(trees.iter().filter_map(|&tree| Some((tree, site.node(tree).ok()?))));
-    let Some(server) = site.server.filter(|_| !existing.is_empty()) else { return Ok(None) };
+pub(super) fn require_unused<'a>(site: Site<'a>, trees: &[Doomed]) -> Result<Option<NoNewJobs<'a>>> {
+    let Some(server) = site.server.filter(|_| !trees.is_empty()) else { return Ok(None) };
     let no_new_jobs = server.hold_job_starts();
-    let (paths, coverings) = (
-        site.observe(&Vec::from_iter(existing.iter().map(|(tree, _)| *tree)))?.1,
-        server.coverings(&Vec::from_iter(existing.iter().map(|(_, node)| *node))),
-    );
-    for ((tree, node), path) in existing.into_iter().zip(paths) {
-        let mount = || coverings.iter().find(|mount| mount.path.starts_with(&path)).map(busy_with_mount);
-        if let Some(failure) = server.jobs_within(node).first().map(|job| busy_with_job(job)).or_else(mount) {
-            return Err(failure.about(tree));
+    let coverings = server.coverings(&Vec::from_iter(trees.iter().filter_map(|tree| tree.node)));
+    for Doomed { address, node, path } in trees {
+        let mount = || coverings.iter().find(|mount| mount.path.starts_with(path)).map(busy_with_mount);
+        let job = node.and_then(|node| server.jobs_within(node).first().map(|job| busy_with_job(job)));
+        if let Some(failure) = job.or_else(mount) {
+            return Err(failure.about(address));
         }
     }
     Ok(Some(no_new_jobs))
 }
 
-/// The same for the place of a new tree. Even without `replace`, that takes the place of an empty directory.
-pub(super) fn require_replaceable<'a>(site: Site<'a>, tree: &Address, replace: bool) -> Result<Option<NoNewJobs<'a>>> {
-    let may_be_empty =
-        || site.volume.metadata_at(&tree.path()).is_ok_and(|found| found.kind == Kind::Directory && found.links == 2);
-    if replace || may_be_empty() { require_unused(site, &[tree]) } else { Ok(None) }
+/// The same for what lies at the places of new trees. Even without `replace`, one takes the place of an empty directory.
+pub(super) fn require_replaceable<'a>(
+    site: Site<'a>,
+    places: &[&Address],
+    replace: bool,
+) -> Result<Option<NoNewJobs<'a>>> {
+    let may_go = |found: &Attributes| replace || (found.kind == Kind::Directory && found.links == 2);
+    let mut trees = Vec::new();
+    for &address in places {
+        if let Some(found) = site.volume.metadata_at(&address.path()).ok().filter(may_go) {
+            trees.push(Doomed { address, node: Some(found.node()), path: site.observe_one(address)?.1 });
+        }
+    }
+    require_unused(site, &trees)
 }
 
 pub(super) fn busy_with_job(job: &Job) -> Failure {
@@ -76,7 +92,7 @@ pub(super) fn fill<T>(
     consume: impl FnOnce(&mut dyn Read) -> Result<(T, Stale)>,
 ) -> Result<T> {
     site.require_in_sight(tree)?;
-    let check = || require_replaceable(site, tree, replace);
+    let check = || require_replaceable(site, &[tree], replace);
     // Jobs may start while the input comes, which can take hours.
     drop(check()?);
     let mut end = CheckAtEnd { check, outcome: None };

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use pandofs_volume::{Access, Error, Flags, Stale, View};
 use serde::{Deserialize, Serialize};
 
-use super::destination;
-use crate::call::{Claim, Context, Operation};
+use super::destination::{self, Doomed};
+use crate::call::{Claim, Context, Operation, Site};
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 use crate::place::{Address, Place, outermost};
@@ -77,6 +77,24 @@ impl Remove {
     pub(super) fn of(tree: Address) -> Self {
         Self { trees: vec![tree], force: false }
     }
+
+    /// The trees to remove, without those that lie in others. It fails if the volume would refuse any.
+    fn find(&self, site: Site) -> Result<Vec<Doomed<'_>>> {
+        let (view, paths) = site.observe(&Vec::from_iter(&self.trees))?;
+        let mut existing = Vec::new();
+        for (path, address) in paths.into_iter().zip(&self.trees) {
+            match view.tree(&path) {
+                Err(Error::NotFound | Error::NotDirectory) if self.force => {}
+                found => existing.push((found.and(Ok(path)).about(address)?, address)),
+            }
+        }
+        let mut trees = Vec::new();
+        for (path, address) in outermost(existing) {
+            require_removable(&view, &path).about(address)?;
+            trees.push(Doomed { address, node: site.node(address).ok(), path });
+        }
+        Ok(trees)
+    }
 }
 
 impl Operation for Remove {
@@ -89,27 +107,17 @@ impl Operation for Remove {
     }
 
     fn run(self, context: &mut Context) -> Result<()> {
-        let (view, paths) = context.observe(&Vec::from_iter(&self.trees))?;
-        let mut trees = Vec::new();
-        for (path, address) in paths.into_iter().zip(&self.trees) {
-            match view.tree(&path) {
-                Err(Error::NotFound | Error::NotDirectory) if self.force => {}
-                found => trees.push((found.and(Ok(path)).about(address)?, address)),
-            }
-        }
-        let trees = outermost(trees);
-        trees.iter().try_for_each(|(path, address)| require_removable(&view, path).about(address))?;
-        // It would keep the space that is about to be freed.
-        drop(view);
-        let trees: Vec<_> = trees.into_iter().map(|(_, address)| address).collect();
+        let trees = self.find(context.site)?;
         if let Some(server) = context.server.filter(|_| self.force) {
-            let nodes = trees.iter().filter_map(|address| context.node(address).ok());
-            nodes.flat_map(|node| server.jobs_within(node)).for_each(|job| _ = job.end());
+            trees
+                .iter()
+                .filter_map(|tree| tree.node)
+                .flat_map(|node| server.jobs_within(node))
+                .for_each(|job| _ = job.end());
         }
         let _no_new_jobs = destination::require_unused(context.site, &trees)?;
-
         let mut stale = Stale::default();
-        let removed = trees.iter().try_for_each(|address| {
+        let removed = trees.iter().try_for_each(|Doomed { address, .. }| {
             stale.add(context.volume.remove_tree_at(&address.path()).about(address)?);
             Ok(())
         });

@@ -99,7 +99,7 @@ impl Operation for MakeBranches {
             destination::require_directory(context.site, destination)?;
         }
         let destinations = Vec::from_iter(self.pairs.iter().map(|(_, destination)| destination));
-        let _no_new_jobs = destination::require_unused(context.site, &destinations)?;
+        let _no_new_jobs = destination::require_replaceable(context.site, &destinations, false)?;
         let expires = self.lifetime.and_then(|lifetime| SystemTime::now().checked_add(lifetime)).map(Into::into);
         let terms = BranchTerms { limit_bytes: self.limit_bytes, expires, labels: self.labels };
         context.server.filter(|_| terms.limit_bytes.is_some()).inspect(|server| server.enforce_limits());
