@@ -86,13 +86,28 @@ impl Limits {
             };
             let mut total = total.lock();
             let fits = |total: &u64| total.saturating_add(bytes) <= limit_bytes;
-            let before = total.filter(fits).map_or_else(|| self.measure(root), Ok)?;
+            let before = match total.filter(fits) {
+                Some(total) => total,
+                None if self.has_left(node, root) => continue,
+                None => self.measure(root)?,
+            };
             if !fits(total.insert(before)) {
                 return Err(Errno(libc::EDQUOT));
             }
             *total = Some(before + bytes);
         }
         Ok(())
+    }
+
+    /// Whether a file has been moved out of a branch since it was opened. If so, it counts there no longer.
+    fn has_left(&self, file: NodeId, root: NodeId) -> bool {
+        // A file with no known name may yet have one in the branch.
+        let Ok(now) = self.volume.path_of(file).and_then(|_| self.volume.limits_above(file)) else { return false };
+        let has_left = now.iter().all(|(other, _)| *other != root);
+        if has_left {
+            self.open.lock().entry(file).and_modify(|(_, branches)| *branches = now.into());
+        }
+        has_left
     }
 
     /// Whether moving an entry between two directories would bring it under another limit. As with project quotas,

@@ -60,6 +60,24 @@ fn a_limit_binds_one_branch_across_remounts_and_removing_makes_room() {
 }
 
 #[test]
+fn an_open_file_that_leaves_a_branch_leaves_its_limit() {
+    let script = r#"
+        pandofs branch --limit 1M base branch; exec 3> branch/first 4> branch/second; mv branch/{first,second} .
+        fails 1 head -c 2M /dev/urandom > branch/filler 2> /dev/null; head -c 2M /dev/urandom >&3
+        pandofs rm branch; head -c 2M /dev/urandom >&4; stat -c %s first second"#;
+    expect(script, "2097152\n2097152\n");
+}
+
+#[test]
+fn an_import_passes_a_limit_and_counts_toward_it() {
+    let script = r#"
+        head -c 2M /dev/urandom > "$notes/large"; touch -d 2001-01-01 "$notes/large"
+        pandofs branch --limit 1M base branch; echo fits > branch/before; pandofs import "$notes" branch/imported
+        fails 1 touch branch/after 2> "$notes/error"; grep -c quota "$notes/error"; pandofs rm branch/imported; touch branch/after"#;
+    expect(script, "1\n");
+}
+
+#[test]
 fn later_merges_carry_removals_and_reverts_to_each_target() {
     let script = r#"
         pandofs clone base other; pandofs branch base branch; truncate -s 64K base/sparse branch/sparse
