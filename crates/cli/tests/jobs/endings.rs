@@ -41,3 +41,12 @@ fn merged_work_arrives_and_other_work_stays_in_a_branch_that_is_named() {
         mkdir other; pandofs run --keep both base other -- touch base/a other/b; ls both/base/a both/other/b"#;
     expect(script, "one\nbase\none\ntwo\nfile\nthree\njob\njob\nM file\nboth/base/a\nboth/other/b\n");
 }
+
+#[test]
+fn a_merged_branch_that_cannot_be_removed_keeps_no_other_base_from_being_merged() {
+    let script = r#"
+        mkdir other; start --merge base other; mkfifo "$notes/hold"; exec 3<> "$notes/hold"
+        pandofs run --in base.job-* -- sh -c 'touch "$0/in"; read _' "$notes" <&3 & visitor=$!; eventually '[[ -e $notes/in ]]'
+        resume 'touch ../other/new'; echo >&3; wait $visitor; cat base/file; ls other; ls | cut -d- -f1 | xargs"#;
+    expect(script, "job\nnew\nbase base.job other\n");
+}

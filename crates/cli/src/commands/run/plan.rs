@@ -117,8 +117,10 @@ impl Plan {
             }
             if !has_succeeded || outcome.is_err() {
                 note(format!("the job's work is kept in the branch {}", shown(&branch.path)));
-            } else if self.is_temporary {
-                self.connection.call(&Remove::of(address))?;
+            } else if self.is_temporary
+                && let Err(failure) = self.connection.call(&Remove::of(address))
+            {
+                note(format!("the job's work is merged, but its branch stays: {failure}"));
             }
         }
         outcome
