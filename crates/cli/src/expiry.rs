@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use pandofs_fuse::Server;
 use pandofs_volume::{BranchInfo, Held, NodePath};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use crate::failure::Result;
 use crate::output::shown;
@@ -14,22 +14,38 @@ const IN_USE_RETRY: Duration = Duration::from_secs(5);
 /// A timer stands still while the machine is suspended, and does not follow the clock when that is set.
 const SLEEP_MAX: Duration = Duration::from_secs(600);
 
-#[derive(Default)]
 pub(crate) struct Expiry {
     state: Mutex<State>,
     changed: Condvar,
 }
 
-#[derive(Default)]
 struct State {
-    is_current: bool,
+    /// When to look at the branches next, if any has a time.
+    due: Option<SystemTime>,
     is_stopped: bool,
 }
 
+/// Without knowledge of the branches, it looks at them at once.
+impl Default for Expiry {
+    fn default() -> Self {
+        Self::first_due(Some(SystemTime::UNIX_EPOCH))
+    }
+}
+
 impl Expiry {
-    /// Call it when a branch has been given a time.
-    pub(crate) fn reconsider(&self) {
-        self.state.lock().is_current = false;
+    /// For a volume that has just these branches.
+    pub(crate) fn of(branches: &[BranchInfo]) -> Self {
+        Self::first_due(branches.iter().filter_map(|branch| branch.terms.expires).min().map(Into::into))
+    }
+
+    fn first_due(due: Option<SystemTime>) -> Self {
+        Self { state: Mutex::new(State { due, is_stopped: false }), changed: Condvar::new() }
+    }
+
+    /// Call it when a branch has been given this time.
+    pub(crate) fn look_at(&self, time: SystemTime) {
+        let due = &mut self.state.lock().due;
+        *due = Some(due.map_or(time, |due| due.min(time)));
         self.changed.notify_one();
     }
 
@@ -40,33 +56,44 @@ impl Expiry {
 
     /// Works until [`stop`](Self::stop).
     pub(crate) fn run(&self, server: &Server) {
+        while self.wait_until_due() {
+            let next = remove_expired(server).unwrap_or_else(|failure| {
+                tracing::warn!("cannot remove expired branches: {failure}");
+                Some(SystemTime::now() + SLEEP_MAX)
+            });
+            next.inspect(|next| self.look_at(*next));
+        }
+    }
+
+    /// Returns false once it has been stopped.
+    fn wait_until_due(&self) -> bool {
         let mut state = self.state.lock();
         while !state.is_stopped {
-            state.is_current = true;
-            let rest = MutexGuard::unlocked(&mut state, || remove_expired(server)).unwrap_or_else(|failure| {
-                tracing::warn!("cannot remove expired branches: {failure}");
-                Some(SLEEP_MAX)
-            });
-            let is_quiet = |state: &mut State| state.is_current && !state.is_stopped;
-            match rest {
-                Some(rest) => _ = self.changed.wait_while_for(&mut state, is_quiet, rest.min(SLEEP_MAX)),
-                None => self.changed.wait_while(&mut state, is_quiet),
+            match state.due.map(|due| due.duration_since(SystemTime::now())) {
+                None => self.changed.wait(&mut state),
+                Some(Ok(rest)) => _ = self.changed.wait_for(&mut state, rest.min(SLEEP_MAX)),
+                Some(Err(_)) => {
+                    state.due = None;
+                    return true;
+                }
             }
         }
+        false
     }
 }
 
-/// Returns how long it is until the next one may be due.
-fn remove_expired(server: &Server) -> Result<Option<Duration>> {
-    let mut rests = Vec::new();
+/// Returns when the next one may be due.
+fn remove_expired(server: &Server) -> Result<Option<SystemTime>> {
+    let mut times = Vec::new();
     for branch in server.volume().branches()? {
-        let Some(expires) = branch.terms.expires else { continue };
-        match SystemTime::from(expires).duration_since(SystemTime::now()) {
-            Ok(rest) => rests.push(rest),
-            Err(_) => rests.extend((!remove_if_unused(server, &branch)?).then_some(IN_USE_RETRY)),
+        let Some(expires) = branch.terms.expires.map(SystemTime::from) else { continue };
+        if expires > SystemTime::now() {
+            times.push(expires);
+        } else if !remove_if_unused(server, &branch)? {
+            times.push(SystemTime::now() + IN_USE_RETRY);
         }
     }
-    Ok(rests.into_iter().min())
+    Ok(times.into_iter().min())
 }
 
 fn remove_if_unused(server: &Server, branch: &BranchInfo) -> Result<bool> {

@@ -37,7 +37,7 @@ impl Mount {
         let connect = |common: &_| Connection::new(common, Channel::new(device)?, MountPoint::at(&directory), None);
         let server = Server::assemble(volume, options, &guard, handler, connect)
             .inspect_err(|_| _ = attach::detach(&directory, UnmountFlags::DETACH))?;
-        if server.volume().branches().map_or(true, |all| all.iter().any(|branch| branch.terms.limit_bytes.is_some())) {
+        if server.common.options.has_limits {
             server.enforce_limits();
         }
         let mut mount = Self::of(server, guard);

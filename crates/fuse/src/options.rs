@@ -16,6 +16,7 @@ pub struct Options {
     pub(crate) exec: bool,
     pub(crate) follow_symlinks: bool,
     pub(crate) inode32: bool,
+    pub(crate) has_limits: bool,
     pub(crate) nodes_max: usize,
     pub(crate) security_labels: Vec<(String, String)>,
     pub(crate) source: OsString,
@@ -31,6 +32,7 @@ impl Default for Options {
             exec: true,
             follow_symlinks: true,
             inode32: false,
+            has_limits: false,
             nodes_max: NODE_MEMORY_BYTES / NODE_BYTES,
             security_labels: Vec::new(),
             source: "pandofs".into(),
@@ -72,6 +74,11 @@ impl Options {
     /// Keeps inode numbers within 32 bits, in clones too.
     pub fn inode32(self, inode32: bool) -> Self {
         Self { inode32, ..self }
+    }
+
+    /// Says that a branch of the volume has a limit already. Until one has, requests do not look for any.
+    pub fn has_limits(self, has_limits: bool) -> Self {
+        Self { has_limits, ..self }
     }
 
     /// Lowers the memory that the server may spend on files that the kernel caches.

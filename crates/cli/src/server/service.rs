@@ -44,8 +44,14 @@ impl Service {
     }
 
     pub(super) fn mount(&self, volume: Volume) -> Result<Serving> {
-        let (Setup { image, directory, options, .. }, expiry) = (&self.setup, Arc::default());
-        self.serve(Mount::new(volume, directory, options.for_kernel(image), self.inbox.handler(&expiry))?, expiry)
+        let Setup { image, directory, options, .. } = &self.setup;
+        // If damage hides the branches, any may have a limit or a time.
+        let (has_limits, expiry) = match volume.branches() {
+            Ok(branches) => (branches.iter().any(|branch| branch.terms.limit_bytes.is_some()), Expiry::of(&branches)),
+            Err(_) => (true, Expiry::default()),
+        };
+        let (options, expiry) = (options.for_kernel(image).has_limits(has_limits), Arc::new(expiry));
+        self.serve(Mount::new(volume, directory, options, self.inbox.handler(&expiry))?, expiry)
     }
 
     /// Opens the volume again, with the nodes that it had when it was suspended.

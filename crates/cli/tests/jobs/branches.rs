@@ -43,6 +43,18 @@ fn labels_select_and_an_expired_branch_goes_once_nothing_uses_it() {
 }
 
 #[test]
+fn branches_expire_after_a_remount_and_after_a_restart() {
+    let Some(volume) = Mounted::prepared(&[], &[]) else { return };
+    let script = r#"
+        mkdir empty; pandofs import empty image:/empty; pandofs branch --expire 1s image:/empty image:/early
+        pandofs mount image mount; cd mount"#;
+    let rest = r#"
+        eventually '[[ ! -e early ]]'; pandofs branch --expire 1h base kept; pandofs branch --expire 2s base late
+        pandofs restart .; eventually '[[ ! -e late ]]'; ls | xargs"#;
+    assert_eq!(shell(volume.outside(""), &format!("{script}{HELPERS}{rest}")), "base empty kept\n");
+}
+
+#[test]
 fn a_limit_binds_one_branch_across_remounts_and_removing_makes_room() {
     let script = r#"
         head -c 20M /dev/urandom > base/large; pandofs branch --limit 4M base branch

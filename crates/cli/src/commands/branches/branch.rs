@@ -100,8 +100,9 @@ impl Operation for MakeBranches {
         }
         let destinations = Vec::from_iter(self.pairs.iter().map(|(_, destination)| destination));
         let _no_new_jobs = destination::require_replaceable(context.site, &destinations, false)?;
-        let expires = self.lifetime.and_then(|lifetime| SystemTime::now().checked_add(lifetime)).map(Into::into);
-        let terms = BranchTerms { limit_bytes: self.limit_bytes, expires, labels: self.labels };
+        let expires = self.lifetime.and_then(|lifetime| SystemTime::now().checked_add(lifetime));
+        let terms =
+            BranchTerms { limit_bytes: self.limit_bytes, expires: expires.map(Into::into), labels: self.labels };
         context.server.filter(|_| terms.limit_bytes.is_some()).inspect(|server| server.enforce_limits());
 
         let pairs = Vec::from_iter(self.pairs.iter().map(|(source, destination)| (source.path(), destination.path())));
@@ -112,9 +113,9 @@ impl Operation for MakeBranches {
             Error::Exists => Failure::from(error).advice("give the branch's own name, or that of an empty directory"),
             error => error.into(),
         });
-        context.commit(stale.about(subject)?)?;
-        context.expiry.filter(|_| expires.is_some()).inspect(|expiry| expiry.reconsider());
-        Ok(())
+        let stale = stale.about(subject)?;
+        context.expiry.zip(expires).inspect(|(expiry, time)| expiry.look_at(*time));
+        context.commit(stale)
     }
 }
 
