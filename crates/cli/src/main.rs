@@ -9,6 +9,7 @@ mod commands;
 mod expiry;
 mod failure;
 mod file_limit;
+mod fork;
 mod image;
 mod memory;
 mod mount_table;

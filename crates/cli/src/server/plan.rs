@@ -32,7 +32,7 @@ impl Plan {
 
     /// Returns twice: in this process when the mount is usable, and in the server when it has ended.
     pub(crate) fn serve_in_background(&self) -> Result<()> {
-        let Side::Server(starter) = process::fork()? else { return Ok(()) };
+        let Side::Server(starter) = process::split_off_server()? else { return Ok(()) };
         let (service, serving) = self.start(true)?;
         // The mount is usable even if the command is no longer there to hear so.
         if let Err(error) = starter.release() {

@@ -5,11 +5,12 @@ use std::io::{self, PipeWriter, Read, Write};
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use rustix::process::{Pid, WaitOptions};
+use rustix::process::WaitOptions;
 
 use crate::failure::{Failure, Result};
+use crate::fork::fork;
 
-/// Which process [`fork`] has returned in.
+/// Which process [`split_off_server`] has returned in.
 pub(super) enum Side {
     /// The one that the user waits for. The server is ready.
     Command,
@@ -20,18 +21,14 @@ pub(super) enum Side {
 /// error and reports its own failures.
 pub(super) struct Starter(PipeWriter);
 
-/// Splits off a server. The process must have no other thread, and no open file that it still needs.
-pub(super) fn fork() -> Result<Side> {
+/// The process must have no other thread, and no open file that it still needs.
+pub(super) fn split_off_server() -> Result<Side> {
     // Inherited descriptors would keep the caller's pipes and locks open for the life of the mount. An old kernel that
     // lacks the call leaves them.
     // SAFETY: nothing in this process owns a descriptor above standard error yet.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
     let (mut ready, starter) = io::pipe()?;
-    // SAFETY: there is one thread, so the child inherits no lock that is held.
-    let Some(server) = Pid::from_raw(match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error().into()),
-        id => id,
-    }) else {
+    let Some(server) = fork()? else {
         rustix::process::setsid()?;
         return Ok(Side::Server(Starter(starter)));
     };

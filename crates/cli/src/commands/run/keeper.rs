@@ -20,7 +20,7 @@ use crate::output::shown;
 /// Runs the job. `lifeline` closes if the process that stands in for it dies.
 pub(super) fn keep(plan: &Plan, command: &[OsString], signals: &Signals, lifeline: &PipeReader) -> Result<ExitStatus> {
     let run = |line: &UnixStream, prepare: &mut dyn FnMut() -> Result<()>| {
-        let status = processes::fork(|| become_command(prepare, command, signals).report())
+        let status = processes::spawn(|| become_command(prepare, command, signals).report())
             .map_err(Failure::from)
             .and_then(|child| watch(child, signals, line, lifeline));
         (status, processes::kill_descendants())

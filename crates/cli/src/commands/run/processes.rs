@@ -12,6 +12,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::OWN_FAILURE;
 use crate::failure::{Failure, Result};
+use crate::fork::fork;
 
 /// The signals that this process takes from a descriptor, which is all but those that stop it with its terminal's job.
 pub(super) struct Signals {
@@ -66,7 +67,7 @@ pub(super) fn stand_in_for(keep: impl FnOnce(&Signals, &PipeReader) -> Result<Ex
     let (signals, (lifeline, held), (mut report, mut reporter)) = (Signals::take_over()?, io::pipe()?, io::pipe()?);
     let mut held = Some(held);
     adopt_orphans()?;
-    let keeper = fork(|| {
+    let keeper = spawn(|| {
         held = None;
         let status = adopt_orphans().and_then(|()| keep(&signals, &lifeline));
         let status =
@@ -87,12 +88,8 @@ fn adopt_orphans() -> Result<()> {
 }
 
 /// Runs `child` in a new process, which exits with its result. This process must have one thread.
-pub(super) fn fork(child: impl FnOnce() -> u8) -> io::Result<Pid> {
-    // SAFETY: with one thread, the child inherits no lock that is held.
-    match unsafe { libc::fork() } {
-        0 => std::process::exit(child().into()),
-        process => Pid::from_raw(process.max(0)).ok_or_else(io::Error::last_os_error),
-    }
+pub(super) fn spawn(child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    Ok(fork()?.unwrap_or_else(|| std::process::exit(child().into())))
 }
 
 /// Waits for a signal, and passes it to `child` if its sender `counts`. Returns the child's status once it has ended.
