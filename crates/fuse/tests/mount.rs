@@ -149,10 +149,10 @@ fn a_panic_fails_one_request() {
 }
 
 #[test]
-fn a_command_is_known_by_user_and_directory_and_hears_of_the_end() {
+fn a_command_is_known_by_user_and_process_and_hears_of_the_end() {
     let handler = |session: Session, _: &Server| {
         let mut stream = &*session.stream;
-        writeln!(stream, "{} {}", session.uid, session.directory.0).unwrap();
+        writeln!(stream, "{} {}", session.uid, session.process).unwrap();
         let heard_bytes = io::copy(&mut stream, &mut io::sink()).unwrap();
         write!(stream, "{heard_bytes}").unwrap();
     };
@@ -163,7 +163,7 @@ fn a_command_is_known_by_user_and_directory_and_hears_of_the_end() {
     stream.write_all(&cold_bytes()).unwrap();
     mount.unmounter().stop().unwrap();
     mount.wait().unwrap();
-    assert_eq!(io::read_to_string(stream).unwrap(), format!("{} {}\n{}", status.uid(), status.ino(), 8 << 20));
+    assert_eq!(io::read_to_string(stream).unwrap(), format!("{} {}\n{}", status.uid(), std::process::id(), 8 << 20));
     assert!(matches!(connect(directory.path()), Err(Error::NotMounted(_))));
 }
 

@@ -26,9 +26,9 @@ pub(super) fn answer(context: &Context, request: Request, reply: &mut Reply) -> 
     reply.zeros(16);
     match command {
         TICKET_IOCTL | OFFER_IOCTL if is_confined(context, &request)? => return Err(Errno(libc::EPERM)),
-        TICKET_IOCTL => _ = reply.bytes(context.control.issue_ticket(node)?.as_flattened()),
+        TICKET_IOCTL => _ = reply.bytes(context.control.issue_ticket()?.as_flattened()),
         OFFER_IOCTL => {
-            context.control.take_offer(node, caller::process(&request).ok_or(Errno(libc::ESRCH))?, fields.u32()?)?
+            context.control.take_offer(caller::process(&request).ok_or(Errno(libc::ESRCH))?, fields.u32()?)?
         }
         GET_FLAGS | GET_EXTENDED => {
             let flags = context.volume.attributes(node)?.flags;

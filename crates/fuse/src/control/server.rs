@@ -1,38 +1,19 @@
-//! The way from a command to the server.
-//!
-//! The command sends an ioctl on any directory of the mount, which tells the server where it is. The
-//! answer is a *ticket*: the name of a fresh abstract Unix socket, and a secret to say on it. From there on the two
-//! share an ordinary socket, which is fast, closes when either side dies, and tells the server who is asking.
-//!
-//! An abstract socket belongs to one network namespace. A command in another offers one end of a pair of its own, and
-//! the server takes that from its process.
+//! The server's side: admitting commands, each on a thread of its own, and putting them off during a handover.
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::path::Path;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use pandofs_volume::NodeId;
 use parking_lot::{Condvar, Mutex};
-use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::ioctl::{Getter, Opcode, Setter};
 use rustix::net::{Shutdown, sockopt};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::rand::GetRandomFlags;
 
-use crate::{Error, Result};
-
-/// Random bytes: the socket's name, then the secret. Anyone can list the names of sockets.
-type Ticket = [[u8; 16]; 2];
-
-pub(crate) const TICKET_IOCTL: Opcode = rustix::ioctl::opcode::read::<Ticket>(0xbe, 0x70);
-
-pub(crate) const OFFER_IOCTL: Opcode = rustix::ioctl::opcode::write::<RawFd>(0xbe, 0x71);
+use super::{HELD, Ticket, address};
 
 /// How long a ticket is good for.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -40,9 +21,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Anyone may ask for a ticket, and each has a thread until it is used. This bounds those threads.
 const WAITING_TICKETS_MAX: usize = 1024;
 
-/// What the ioctls answer while the mount is being handed to another process. The command then asks again.
-const HELD: Errno = Errno::RESTART;
-const HELD_RETRY: Duration = Duration::from_millis(5);
 /// A command that is going to use its ticket has nearly always done so by then.
 const TICKET_GRACE: Duration = Duration::from_millis(50);
 
@@ -51,7 +29,7 @@ const TICKET_GRACE: Duration = Duration::from_millis(50);
 /// When the mount ends, reading from the stream gives end-of-file; writing still works.
 #[non_exhaustive]
 pub struct Session {
-    /// The socket whose other end [`connect`] returned.
+    /// The socket whose other end [`connect`](crate::connect) returned.
     pub stream: Arc<UnixStream>,
     /// The caller's process, or 0 if the server cannot see it.
     pub process: u32,
@@ -59,75 +37,8 @@ pub struct Session {
     pub uid: u32,
     /// The caller's group.
     pub gid: u32,
-    /// The directory that the caller named. It stays valid only while something holds it open.
-    pub directory: NodeId,
 }
 
-/// Connects to the server of the mount that `directory` lies in. The connection does not keep the mount busy.
-pub fn connect(directory: &Path) -> Result<UnixStream> {
-    let handle = rustix::fs::open(directory, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-        .map_err(|errno| Error::at(directory, errno))?;
-    loop {
-        match try_to_connect(directory, &handle)? {
-            Some(stream) => return Ok(stream),
-            None => thread::sleep(HELD_RETRY),
-        }
-    }
-}
-
-/// Returns `None` if the server takes no commands just now.
-fn try_to_connect(directory: &Path, handle: &OwnedFd) -> Result<Option<UnixStream>> {
-    // SAFETY: the opcode holds the size of a ticket, which is as much as the kernel lets a FUSE server write, and any
-    // bytes make a valid ticket. No other file system knows the opcode.
-    let ticket = unsafe { rustix::ioctl::ioctl(handle, Getter::<TICKET_IOCTL, Ticket>::new()) };
-    if ticket == Err(HELD) {
-        return Ok(None);
-    }
-    let [name, secret] = ticket.map_err(|errno| match errno {
-        Errno::NOTTY | Errno::NOSYS | Errno::INVAL | Errno::OPNOTSUPP => Error::NotMounted(directory.into()),
-        Errno::PERM => Error::Confined(directory.into()),
-        Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM => Error::Exhausted(directory.into(), errno.into()),
-        _ => Error::at(directory, errno),
-    })?;
-    match UnixStream::connect_addr(&address(name)?) {
-        Ok(mut stream) => Ok(stream.write_all(&secret).map(|()| Some(stream))?),
-        Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error.into()),
-        Err(_) if rustix::fs::fstatfs(handle).is_err() => Err(Error::ServerGone(directory.into())),
-        Err(_) => match offer(handle) {
-            Err(error) if Errno::from_io_error(&error) == Some(HELD) => Ok(None),
-            offered => offered.map(Some).map_err(|_| Error::Unreachable(directory.into())),
-        },
-    }
-}
-
-fn offer(directory: &OwnedFd) -> io::Result<UnixStream> {
-    let (ours, theirs) = UnixStream::pair()?;
-    // SAFETY: the opcode holds the size of a descriptor, and the kernel only reads that much.
-    unsafe { rustix::ioctl::ioctl(directory, Setter::<OFFER_IOCTL, RawFd>::new(theirs.as_raw_fd())) }?;
-    Ok(ours)
-}
-
-/// The process, user and group at the other end. The process is 0 if it lies outside this one's namespace.
-fn peer_of(stream: &UnixStream) -> io::Result<libc::ucred> {
-    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
-    // SAFETY: the option fills this structure, whose length is given.
-    let status = unsafe {
-        libc::getsockopt(
-            stream.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &raw mut length,
-        )
-    };
-    if status == 0 { Ok(peer) } else { Err(io::Error::last_os_error()) }
-}
-
-fn address(name: [u8; 16]) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("pandofs/{:032x}", u128::from_le_bytes(name)))
-}
-
-/// The server's side.
 pub(crate) struct Control {
     handler: Box<dyn Fn(Session) + Send + Sync>,
     state: Mutex<State>,
@@ -170,7 +81,7 @@ impl Control {
     }
 
     /// Answers the ioctl, and starts the thread that waits for the command.
-    pub(crate) fn issue_ticket(self: &Arc<Self>, directory: NodeId) -> io::Result<Ticket> {
+    pub(crate) fn issue_ticket(self: &Arc<Self>) -> io::Result<Ticket> {
         if self.state.lock().waiting >= WAITING_TICKETS_MAX {
             return Err(Errno::AGAIN.into());
         }
@@ -179,7 +90,7 @@ impl Control {
         let listener = self.track(UnixListener::bind_addr(&address(ticket[0])?)?)?;
         // Only this answer can tell the command that the server has no descriptor left for its connection.
         let spare = listener.try_clone()?;
-        self.handle(directory, move || {
+        self.handle(move || {
             drop(spare);
             admit(&listener, ticket[1])
         })?;
@@ -187,7 +98,7 @@ impl Control {
     }
 
     /// Takes the socket that a process offers. The kernel lets a server do that if it could debug the process.
-    pub(crate) fn take_offer(self: &Arc<Self>, directory: NodeId, process: u32, descriptor: u32) -> io::Result<()> {
+    pub(crate) fn take_offer(self: &Arc<Self>, process: u32, descriptor: u32) -> io::Result<()> {
         if self.state.lock().is_held {
             return Err(HELD.into());
         }
@@ -199,20 +110,16 @@ impl Control {
         if peer_of(&stream)?.pid as u32 != process {
             return Err(Errno::PERM.into());
         }
-        self.handle(directory, || Ok(stream))
+        self.handle(|| Ok(stream))
     }
 
-    fn handle(
-        self: &Arc<Self>,
-        directory: NodeId,
-        connect: impl FnOnce() -> io::Result<UnixStream> + Send + 'static,
-    ) -> io::Result<()> {
+    fn handle(self: &Arc<Self>, connect: impl FnOnce() -> io::Result<UnixStream> + Send + 'static) -> io::Result<()> {
         let control = self.clone();
         let wait_and_handle = move || -> io::Result<()> {
             let (stream, _running) = (connect(), control.stop_waiting());
             let stream = control.track(stream?)?;
             let libc::ucred { pid, uid, gid } = peer_of(&stream)?;
-            (control.handler)(Session { stream, process: pid as u32, uid, gid, directory });
+            (control.handler)(Session { stream, process: pid as u32, uid, gid });
             Ok(())
         };
         let mut state = self.state.lock();
@@ -302,8 +209,26 @@ fn admit(listener: &UnixListener, secret: [u8; 16]) -> io::Result<UnixStream> {
     Err(io::ErrorKind::TimedOut.into())
 }
 
+/// The process, user and group at the other end. The process is 0 if it lies outside this one's namespace.
+fn peer_of(stream: &UnixStream) -> io::Result<libc::ucred> {
+    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    // SAFETY: the option fills this structure, whose length is given.
+    let status = unsafe {
+        libc::getsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &raw mut length,
+        )
+    };
+    if status == 0 { Ok(peer) } else { Err(io::Error::last_os_error()) }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]
