@@ -101,7 +101,7 @@ impl Connection {
             kernel: self.kernel,
             open_files: self.mappings.open_files.save(),
             open_directories: self.listings.save(),
-            refusals: self.mappings.save_refusals(),
+            refusals: self.mappings.refusals.save(),
             resized: self.cache.resizes.save(),
             limited_files: self.limits.save(),
             loans: self.private.as_ref().map(|private| private.loans.save()).unwrap_or_default(),
@@ -119,7 +119,7 @@ impl Connection {
         let connection = Self::assemble(common, saved.kernel, channel, mount_point.known_as(saved.device), only)?;
         connection.mappings.open_files.restore(&saved.open_files);
         connection.listings.restore(&saved.open_directories);
-        connection.mappings.restore_refusals(&saved.refusals);
+        connection.mappings.refusals.restore(&saved.refusals);
         saved.resized.iter().for_each(|&file| connection.cache.resizes.note(NodeId(file)));
         saved.limited_files.as_ref().inspect(|files| connection.limits.restore(files));
         if let Some(private) = &connection.private {

@@ -148,7 +148,7 @@ impl Copy {
     pub(super) fn discard(&self) {
         let Self { connection, door, .. } = self;
         connection.mount_point.doors.close(door.tree);
-        connection.mappings.forget_refusals_in(door.tree);
+        connection.mappings.refusals.forget_those_in(door.tree);
         if self.private_connection().is_some() {
             connection.close();
         } else {
