@@ -37,9 +37,8 @@ pub(crate) struct KernelCache {
 
 impl KernelCache {
     pub(crate) fn new(common: &Common, kernel: Kernel, channel: Arc<Channel>, mount_point: Arc<MountPoint>) -> Self {
-        let (volume, renames, (resizes, dropping)) =
-            (common.volume.clone(), common.renames.clone(), Default::default());
-        Self { volume, kernel, channel, mount_point, renames, resizes, dropping }
+        let (volume, renames) = (common.volume.clone(), common.renames.clone());
+        Self { volume, kernel, channel, mount_point, renames, resizes: Resizes::default(), dropping: Mutex::default() }
     }
 
     pub(crate) fn invalidate(&self, stale: &Stale) -> io::Result<()> {

@@ -24,7 +24,7 @@ pub struct Job {
     pub(crate) trees: Vec<(NodeId, NodeId)>,
     /// The bases and the directories above them.
     held_in_place: Vec<NodeId>,
-    /// Its command ends the job when this closes.
+    /// The job ends when either side closes this.
     pub(crate) line: Shared,
     has_ended: Mutex<bool>,
     ended: Condvar,

@@ -55,13 +55,12 @@ impl OpenCall {
         let (mut line, mut descriptor) = (Vec::new(), None);
         // Reading further would lose the descriptor of the next line.
         while line.last() != Some(&b'\n') {
-            match wire::receive_with(&self.data) {
-                Ok((byte @ 1.., attached)) => (_, descriptor) = (line.push(byte), descriptor.or(attached)),
-                _ => {
-                    return wire::receive_outcome(&mut self.control, &Progress::default())
-                        .and_then(|()| Err(wire::other_release()));
-                }
-            }
+            let Ok((byte @ 1.., attached)) = wire::receive_with(&self.data) else {
+                wire::receive_outcome::<()>(&mut self.control, &Progress::default())?;
+                return Err(wire::other_release());
+            };
+            line.push(byte);
+            descriptor = descriptor.or(attached);
         }
         Ok((serde_json::from_slice(&line).map_err(|_| wire::other_release())?, descriptor))
     }
@@ -142,7 +141,7 @@ impl Connection {
     pub(crate) fn begin<O: Operation<Report = ()>>(&self, operation: &O) -> Result<OpenCall> {
         let Route::Mount(directory) = &self.route else { return Err(place::not_mounted().about(&self.subject)) };
         let begin = || {
-            let control = pandofs_fuse::connect(directory).map_err(|error| mount_failure(error, directory))?;
+            let control = connect(directory)?;
             let (data, theirs) = UnixStream::pair()?;
             wire::send_request(&control, theirs, O::NAME, operation)?;
             Ok::<_, Failure>(OpenCall { control: BufReader::new(control), data })
@@ -161,9 +160,7 @@ impl Connection {
     /// A control socket. For an image, a thread of this process stands in for the server.
     fn open<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> Result<UnixStream> {
         match &self.route {
-            Route::Mount(directory) => {
-                pandofs_fuse::connect(directory).map_err(|error| mount_failure(error, directory))
-            }
+            Route::Mount(directory) => connect(directory),
             Route::Image(volume) => {
                 let (ours, theirs) = UnixStream::pair()?;
                 scope.spawn(move || operation::serve(wire::receive_request(theirs.into())?, Site::unmounted(volume)));
@@ -173,12 +170,12 @@ impl Connection {
     }
 }
 
-/// Leaves out the directory, since the failure will name the path that the user typed.
-fn mount_failure(error: pandofs_fuse::Error, directory: &Path) -> Failure {
-    match error {
+/// A failure leaves out the directory, since it will name the path that the user typed.
+fn connect(directory: &Path) -> Result<UnixStream> {
+    pandofs_fuse::connect(directory).map_err(|error| match error {
         pandofs_fuse::Error::NotMounted(_) => place::not_mounted(),
         error => Failure::from(error).without_mention_of(directory.display()),
-    }
+    })
 }
 
 /// Tells an operation that is still running to give up, also when the command panics.

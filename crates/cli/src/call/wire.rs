@@ -75,11 +75,11 @@ pub(crate) struct Request {
     pub(crate) arguments: String,
     pub(super) data: UnixStream,
     /// What follows the request on the control socket.
-    pub(crate) control: io::BufReader<Shared>,
+    pub(super) control: io::BufReader<Shared>,
 }
 
 /// A socket with several users. Unlike a duplicate, it takes no descriptor, of which a server may have none left.
-pub(crate) struct Shared(pub(crate) Arc<UnixStream>);
+pub(super) struct Shared(pub(super) Arc<UnixStream>);
 
 impl Read for Shared {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -15,7 +15,7 @@ Examples:
   pandofs allow runner /srv/work/ci
   pandofs allow --revoke runner /srv/work/ci";
 
-/// Let a user clone, branch, run, reset and remove trees below a directory
+/// Let a user clone, branch, run, reset, snapshot, prune and remove trees below a directory
 ///
 /// No file is checked, so the user can remove or replace anything below DIR. Copies keep their owners and modes, and
 /// commands that show or bring in contents stay refused.

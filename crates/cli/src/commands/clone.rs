@@ -6,7 +6,7 @@ use pandofs_volume::{Access, CloneOptions, Error, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::destination;
-use crate::call::{Claim, Context, Operation};
+use crate::call::{Claim, Context, Operation, Site};
 use crate::failure::{About, Failure, Result};
 use crate::output::shown;
 use crate::place::{Address, Place};
@@ -69,7 +69,6 @@ pub(super) struct CloneTree {
     destination: Address,
     read_only: bool,
     replace: bool,
-    #[serde(default)]
     skips_sync: bool,
 }
 
@@ -101,11 +100,19 @@ impl Operation for CloneTree {
         let frozen = context.freeze(&[source_node])?;
         let cloned = context.volume.clone_tree_at(&source, &destination, options);
         drop(frozen);
-        let is_directory = |path| context.volume.metadata_at(path).is_ok_and(|found| found.kind == Kind::Directory);
-        let cloned = cloned.map_err(|error| match error {
+        let stale = cloned.map_err(|error| self.explain(context.site, error)).about(&self.destination)?;
+        if self.skips_sync { context.invalidate(&stale) } else { context.commit(stale) }.about(&self.destination)
+    }
+}
+
+impl CloneTree {
+    fn explain(&self, site: Site, error: Error) -> Failure {
+        let is_directory =
+            || site.volume.metadata_at(&self.destination.path()).is_ok_and(|found| found.kind == Kind::Directory);
+        match error {
             // Someone who expects what `cp` does must not be led to replace the whole directory.
-            Error::Exists if is_directory(&destination) => {
-                let source = context.observe_one(&self.source).map(|(_, path)| path).unwrap_or_default();
+            Error::Exists if is_directory() => {
+                let source = site.observe_one(&self.source).map(|(_, path)| path).unwrap_or_default();
                 let name = shown(source.file_name().unwrap_or("copy".as_ref()));
                 let inside = Path::new(&self.destination.to_string()).join(name);
                 Failure::from(error).advice(format!(
@@ -116,8 +123,6 @@ impl Operation for CloneTree {
             Error::Exists => destination::taken(),
             Error::NotDirectory if self.destination.is_root() => destination::root("a file cannot replace"),
             error => error.into(),
-        });
-        let publish = |stale| if self.skips_sync { context.invalidate(&stale) } else { context.commit(stale) };
-        cloned.and_then(publish).about(&self.destination)
+        }
     }
 }

@@ -116,6 +116,7 @@ fn first_release() -> String {
 #[derive(Serialize, Deserialize)]
 struct Description {
     id: String,
+    /// A server of the first release gives none, and `restart` must understand its answer.
     #[serde(default)]
     uuid: String,
     label: Option<String>,

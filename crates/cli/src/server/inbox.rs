@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::process;
-use crate::call::wire::{self, Reply, Request};
+use crate::call::wire::{self, Reply};
 use crate::call::{self, Guest, Site};
 use crate::expiry::Expiry;
 use crate::failure::{Failure, Result};
@@ -88,7 +88,7 @@ impl Inbox {
         let (request, volume) = (wire::receive_request(session.stream.clone())?, server.volume());
         match (request.name.as_str(), guest) {
             (FAREWELL | RESTART, Some(_)) => tell(&session.stream, Err(Guest::refusal())),
-            (FAREWELL, None) => self.say_farewell(request, server)?,
+            (FAREWELL, None) => self.say_farewell(session.stream.clone(), server)?,
             (RESTART, None) => {
                 self.post(Event::Restart(serde_json::from_str(&request.arguments)?, session.stream.clone()))
             }
@@ -100,8 +100,7 @@ impl Inbox {
         Ok(())
     }
 
-    fn say_farewell(&self, request: Request, server: &Server) -> io::Result<()> {
-        let control = request.control.into_inner().0;
+    fn say_farewell(&self, control: Arc<UnixStream>, server: &Server) -> io::Result<()> {
         server.finish_dropping();
         wire::send_reply(&control, &server.volume().sync().map_err(Into::into).into())?;
         // The command sends nothing more, so this returns when the mount ends or when the command gives up.

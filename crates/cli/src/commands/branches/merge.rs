@@ -76,6 +76,16 @@ impl Merge {
         Self { branch, target: None, exclude: Vec::new(), only_if_unchanged: false, force: false }
     }
 
+    /// Whether a path is to be left out. The root never is.
+    fn exclusion(&self) -> Result<impl Fn(&Path) -> bool> {
+        let patterns = self.exclude.iter().map(|text| parse_glob(text)).collect::<std::result::Result<Vec<_>, _>>()?;
+        let whole_names = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        Ok(move |path: &Path| {
+            path.parent().is_some()
+                && patterns.iter().any(|pattern| pattern.matches_with(&path.to_string_lossy(), whole_names))
+        })
+    }
+
     /// Prints the conflicts, if there are any, and fails.
     pub(crate) fn carry_out(&self, connection: &Connection, json: bool) -> Result<()> {
         let conflicts = connection.call(self)?;
@@ -113,23 +123,16 @@ impl Operation for Merge {
                 (found.map_err(|_| gone.advice("name a directory with --into").about(&self.branch))?, source.clone())
             }
         };
-        let patterns = self.exclude.iter().map(|text| parse_glob(text)).collect::<std::result::Result<Vec<_>, _>>()?;
-        let whole_names = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        let is_excluded = |path: &Path| {
-            path.parent().is_some()
-                && patterns.iter().any(|pattern| pattern.matches_with(&path.to_string_lossy(), whole_names))
-        };
+        let is_excluded = self.exclusion()?;
         let options = MergeOptions {
             force: self.force,
             only_if_unchanged: self.only_if_unchanged,
-            is_excluded: (!patterns.is_empty()).then_some(&is_excluded),
+            is_excluded: (!self.exclude.is_empty()).then_some(&is_excluded),
             is_into_other: path != source,
         };
 
-        let (subject, mut outcome) = (
-            self.target.as_ref().map_or_else(|| format!("the source of {}", self.branch), Address::to_string),
-            Ok(Vec::new()),
-        );
+        let subject = self.target.as_ref().map_or_else(|| format!("the source of {}", self.branch), Address::to_string);
+        let mut outcome = Ok(Vec::new());
         edit_in_place(context.site, (&path, subject), &[branch.id, target.id], |occupants| {
             outcome = match context.volume.merge((branch.id, target.id), options, occupants)? {
                 Merged::Done(stale) => return Ok(stale),

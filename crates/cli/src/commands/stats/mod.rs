@@ -29,8 +29,8 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// Show what a mount is doing: requests, latencies, cache and device traffic
 ///
-/// Counts run from the time of mounting. With --watch, each report after the first counts only its own interval;
-/// percentiles and maxima always cover the whole mount.
+/// Counts run from the start of the server. With --watch, each report after the first counts only its own interval;
+/// percentiles and maxima always cover the server's whole life.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
@@ -171,7 +171,7 @@ impl Statistics {
     /// What happened after `earlier`, with the busiest kinds of request first.
     fn since(&self, earlier: &Self) -> Self {
         let mut later = self.clone();
-        // Counts start again if the volume was remounted in between.
+        // Counts start again if the server was restarted in between.
         let subtract = |count: &mut u64, earlier: u64| *count = count.saturating_sub(earlier);
         for kind in &mut later.requests {
             let Some(earlier) = earlier.requests.iter().find(|earlier| earlier.kind == kind.kind) else { continue };
