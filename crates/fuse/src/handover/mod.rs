@@ -5,6 +5,8 @@
 
 mod descriptors;
 mod saved;
+#[cfg(test)]
+mod version_1;
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 /// All that the server of a mount must remember, apart from the volume's nodes.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedMount {
     pub(crate) main: SavedConnection,
     /// Oldest first.
@@ -15,7 +15,7 @@ pub struct SavedMount {
     pub(crate) numbers: Vec<(u32, u64)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedConnection {
     pub(crate) channel: usize,
     pub(crate) device: u64,
@@ -34,7 +34,7 @@ pub(crate) struct SavedConnection {
 }
 
 /// How this kernel differs from others.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Kernel {
     /// A `setxattr` request has a second word of flags.
     pub(crate) extended_setxattr: bool,
@@ -46,7 +46,7 @@ pub(crate) struct Kernel {
     pub(crate) expires_names: bool,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Refusal {
     pub(crate) errno: i32,
     /// The root of the job's copy that holds the file, if one does.
@@ -54,7 +54,7 @@ pub(crate) struct Refusal {
 }
 
 /// An open file, with its handles counted by kind.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedFile {
     pub(crate) node: u64,
     pub(crate) cached: u64,
@@ -66,7 +66,7 @@ pub(crate) struct SavedFile {
 }
 
 /// A file that is open for writing in branches with limits.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LimitedFile {
     pub(crate) node: u64,
     pub(crate) handles: u64,
@@ -74,7 +74,7 @@ pub(crate) struct LimitedFile {
     pub(crate) branches: Vec<(u64, u64)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedJob {
     pub(crate) process: u32,
     pub(crate) line: usize,
@@ -84,7 +84,7 @@ pub(crate) struct SavedJob {
     pub(crate) copies: Vec<SavedCopy>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedCopy {
     pub(crate) base: u64,
     pub(crate) tree: u64,
@@ -96,7 +96,7 @@ pub(crate) struct SavedCopy {
     pub(crate) shown_by: ShownBy,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ShownBy {
     /// A connection of its own, and the mount that keeps that alive.

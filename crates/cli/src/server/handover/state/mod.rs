@@ -67,8 +67,10 @@ pub(super) fn receive(line: &UnixStream, directory: &Path) -> Result<(Setup, Pau
     let (mut line, mut text) = (BufReader::new(line), Vec::new());
     line.read_until(b'\n', &mut text)?;
     let state: State<SavedMount> = serde_json::from_slice(&text)?;
-    let mut nodes = vec![0; state.nodes_bytes];
-    line.read_exact(&mut nodes)?;
+    let mut nodes = Vec::new();
+    if line.take(state.nodes_bytes as u64).read_to_end(&mut nodes)? < state.nodes_bytes {
+        return Err(cut_short());
+    }
 
     let mut options = MountOptions::default();
     state.options.iter().try_for_each(|option| options.apply(option))?;
@@ -83,3 +85,6 @@ pub(super) fn receive(line: &UnixStream, directory: &Path) -> Result<(Setup, Pau
     };
     Ok((setup, Paused::new(state.mount, descriptors), nodes))
 }
+
+#[cfg(test)]
+mod tests;
