@@ -119,6 +119,12 @@ impl Guard {
         let _ = started.recv();
         Ok(Arc::new(Self { watchlist, parent: Some((keep, parent)) }))
     }
+
+    /// One without a process, for a mount that is never served.
+    #[cfg(any(fuzzing, test))]
+    pub(crate) fn idle() -> Arc<Self> {
+        Arc::new(Self { watchlist: Arc::new(Watchlist::new().expect("a page of memory")), parent: None })
+    }
 }
 
 impl Drop for Guard {

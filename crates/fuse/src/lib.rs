@@ -19,6 +19,9 @@ mod duty;
 mod ending;
 mod error;
 mod eviction;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod guard;
 mod handles;
 mod handover;
