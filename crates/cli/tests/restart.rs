@@ -118,6 +118,17 @@ fn a_full_volume_with_a_removed_file_loses_nothing() {
 }
 
 #[test]
+fn a_read_only_mount_is_restarted_and_stays_so() {
+    let Some(volume) = Mounted::new() else { return };
+    fs::write(volume.path("file"), "text").unwrap();
+    volume.unmount();
+    pandofs!("mount", "-oro", volume.image, volume.directory).succeeds();
+    volume.restart();
+    assert_eq!(shell(&volume.directory, "cat file; ! pandofs clone file copy 2> /dev/null"), "text");
+    pandofs!("check", volume.image).succeeds();
+}
+
+#[test]
 fn a_restart_waits_for_a_command_that_is_at_work() {
     let Some(volume) = Mounted::new() else { return };
     let archive = shell_command(volume.outside(""), "head -c 8M /dev/urandom > file; tar -c file").exits(0).stdout;

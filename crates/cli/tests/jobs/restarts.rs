@@ -46,3 +46,12 @@ fn jobs_still_end_with_the_new_server() {
     assert!(volume.used_bytes() < 4 << 20);
     volume.check();
 }
+
+#[test]
+fn a_kept_branch_keeps_its_limit_and_is_reset_and_merged_under_its_job() {
+    let script = r#"
+        pandofs run base -- true; start --keep kept --limit 12M base; pandofs restart .
+        pandofs merge --exclude work kept; cat base/file; pandofs run base -- cat base/file; pandofs restart .; pandofs reset kept
+        resume 'ls; head -c 16M /dev/urandom 2>&1 > more | grep -c quota'"#;
+    expect(script, "job\njob\nfile\n1\n").inspect(Mounted::check);
+}

@@ -193,3 +193,16 @@ fn a_protected_directory_is_not_pruned() {
     let Some(output) = isolated(script) else { return };
     assert_eq!(output, "1\n1\n2\n");
 }
+
+#[test]
+fn a_send_that_has_begun_is_whole_though_prune_removes_its_snapshot() {
+    let Some(mount) = Mounted::new() else { return };
+    let commands = r#"
+        mkdir tree; head -c 24M /dev/urandom | tee tree/file > ../original; take tree snapshots old; rm tree/file; take tree snapshots new
+        pandofs send snapshots/old | {
+            dd bs=1 count=1 status=none; pandofs prune --keep-last 1 snapshots; head -c 24M /dev/urandom > other; sync other; cat
+        } > ../stream
+        ls snapshots; pandofs receive restored < ../stream; cmp restored/file ../original"#;
+    assert_eq!(script(&mount, commands), "new\n");
+    mount.check();
+}
