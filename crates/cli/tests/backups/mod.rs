@@ -2,6 +2,7 @@
 
 #[path = "../../../stream/tests/stream/describe.rs"]
 mod describe;
+mod endurance;
 mod faults;
 mod golden;
 mod pipes;
