@@ -1,5 +1,6 @@
 //! Signed requests, with retries.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -87,15 +88,17 @@ impl Client {
     /// Lists every key that starts with `prefix`, however many pages that takes.
     pub(crate) fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
         let malformed = || Error::Refused("with something other than a whole listing; check the endpoint".into());
-        let (mut listed, mut continuation) = (Vec::new(), None);
+        let (mut listed, mut continuation, mut followed) = (Vec::new(), None, HashSet::new());
         loop {
             let reply = self.success(self.request(Request::List { prefix, continuation: continuation.as_deref() })?)?;
             let page = Page::parse(&String::from_utf8_lossy(&reply.body)).ok_or_else(malformed)?;
             listed.extend(page.objects);
-            continuation = page.continuation;
-            if continuation.is_none() {
-                return Ok(listed);
+            let Some(token) = page.continuation else { return Ok(listed) };
+            // A gateway that drops the token gives the first page for ever.
+            if !followed.insert(token.clone()) {
+                return Err(malformed());
             }
+            continuation = Some(token);
         }
     }
 
@@ -210,6 +213,14 @@ mod tests {
         let seen = Arc::clone(&requests);
         let guarded = client.guarded(move || if seen.load(SeqCst) < 2 { Ok(()) } else { Err(Error::LeaseLost) });
         assert!(matches!(guarded.delete("key"), Err(Error::LeaseLost)));
+        assert_eq!(requests.load(SeqCst), 2);
+    }
+
+    #[test]
+    fn a_listing_that_goes_in_a_circle_is_refused() {
+        let page = "<ListBucketResult><NextContinuationToken>a</NextContinuationToken></ListBucketResult>";
+        let (client, requests) = client_of(200, page);
+        assert!(matches!(client.list(""), Err(Error::Refused(_))));
         assert_eq!(requests.load(SeqCst), 2);
     }
 }
