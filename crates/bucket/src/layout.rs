@@ -64,16 +64,34 @@ impl Layout {
 
     pub(crate) fn marked<'a>(&self, key: &'a str) -> Option<(u128, &'a str)> {
         let (identity, name) = key.strip_prefix(&self.markers())?.strip_suffix(ENDING)?.split_once('-')?;
-        Some((u128::from_str_radix(identity, 16).ok()?, name))
+        u128::from_str_radix(identity, 16).ok().filter(|_| is_hexadecimal(identity, 32)).zip(Some(name))
     }
 
     /// Whether `key` has the form of an object or a marker. A sweep leaves all other keys alone.
     pub(crate) fn is_sweepable(&self, key: &str) -> bool {
-        let is_digest = |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        key.strip_prefix(&self.objects()).is_some_and(is_digest) || self.marked(key).is_some()
+        key.strip_prefix(&self.objects()).is_some_and(|name| is_hexadecimal(name, 64)) || self.marked(key).is_some()
     }
 
     pub(crate) fn leases(&self) -> String {
         format!("{}/leases/", self.prefix)
+    }
+}
+
+fn is_hexadecimal(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_takes_only_keys_that_a_push_could_have_written() {
+        let layout = Layout { prefix: "p".into() };
+        let object = Object::of(b"");
+        assert!(layout.is_sweepable(&layout.object(&object)) && layout.is_sweepable(&layout.marker(1, "a-b/c")));
+        for key in ["p/identities/2024-taxes.snapshot", &format!("p/objects/{}", object.name().to_uppercase())] {
+            assert!(!layout.is_sweepable(key), "{key}");
+        }
     }
 }
