@@ -5,8 +5,7 @@ use std::time::SystemTime;
 use pandofs_stream::Provenance;
 
 use crate::location::check_name;
-use crate::manifest::fetched_bytes;
-use crate::s3::Listed;
+use crate::manifest::{Manifest, fetched_bytes};
 use crate::{Bucket, Error, Result, parallel};
 
 /// A snapshot in a bucket.
@@ -39,10 +38,10 @@ impl Bucket {
     /// Lists, by name, the snapshots whose names begin with `start`. A manifest that cannot be read fails only its own
     /// [`Stored::summary`].
     pub fn list(&self, start: &str) -> Result<Vec<Stored>> {
-        let listed = self.client.list(&(self.layout.manifests() + start))?;
-        let stored = parallel::map(self.named(&listed), |(name, pushed)| {
-            let summary = match self.manifest(name) {
-                Ok(None) => return Ok(None),
+        let mut stored = Vec::new();
+        self.read_manifests(start, |name, pushed, manifest| {
+            let summary = match manifest {
+                Ok(None) => return Ok(()),
                 Ok(Some(manifest)) => Ok(Summary {
                     identity: manifest.identity,
                     weight_bytes: manifest.weight_bytes,
@@ -52,9 +51,9 @@ impl Bucket {
                 Err(error @ (Error::Damaged { .. } | Error::Unsupported(_))) => Err(error),
                 Err(error) => return Err(error),
             };
-            Ok(Some(Stored { name: name.into(), pushed, summary }))
+            stored.push(Stored { name, pushed, summary });
+            Ok(())
         })?;
-        let mut stored: Vec<_> = stored.into_iter().flatten().collect();
         stored.sort_by(|first, second| first.name.cmp(&second.name));
         Ok(stored)
     }
@@ -86,8 +85,22 @@ impl Bucket {
         parallel::map(snapshots, remove).map(drop)
     }
 
-    /// The snapshots in a listing of manifests, and when each was pushed.
-    pub(crate) fn named<'a>(&self, manifests: &'a [Listed]) -> impl Iterator<Item = (&'a str, SystemTime)> {
-        manifests.iter().filter_map(|listed| Some((self.layout.manifest_name(&listed.key)?, listed.modified)))
+    /// The names that begin with `start`, and when each was pushed.
+    pub(crate) fn names(&self, start: &str) -> Result<impl Iterator<Item = (String, SystemTime)>> {
+        let listed = self.client.list(&(self.layout.manifests() + start))?.into_iter();
+        Ok(listed.filter_map(|listed| Some((self.layout.manifest_name(&listed.key)?.into(), listed.modified))))
+    }
+
+    /// Gives `take` each of those with its manifest, which is `None` if it has gone meanwhile.
+    pub(crate) fn read_manifests(
+        &self,
+        start: &str,
+        mut take: impl FnMut(String, SystemTime, Result<Option<Manifest>>) -> Result<()>,
+    ) -> Result<()> {
+        parallel::in_order(
+            self.names(start)?.map(Ok),
+            |(name, pushed)| Ok((self.manifest(&name), name, pushed)),
+            |(manifest, name, pushed)| take(name, pushed, manifest),
+        )
     }
 }

@@ -41,42 +41,31 @@ impl Bucket {
     ///
     /// [`Error::Damaged`] or [`Error::Unsupported`] if any manifest of the bucket cannot be read.
     pub fn exclusive_bytes(&self, names: &HashSet<&str>) -> Result<u64> {
-        let listed = self.client.list(&self.layout.manifests())?;
         let (mut theirs, mut others) = (HashSet::new(), HashSet::new());
-        parallel::in_order(
-            self.named(&listed).map(Ok),
-            |(name, _)| Ok((name, self.manifest(name)?)),
-            |(name, manifest)| {
-                let objects = if names.contains(name) { &mut theirs } else { &mut others };
-                objects.extend(manifest.iter().flat_map(Manifest::objects));
-                Ok(())
-            },
-        )?;
+        self.read_manifests("", |name, _, manifest| {
+            let objects = if names.contains(name.as_str()) { &mut theirs } else { &mut others };
+            objects.extend(manifest?.iter().flat_map(Manifest::objects));
+            Ok(())
+        })?;
         Ok(theirs.difference(&others).map(|object| u64::from(object.size_bytes)).sum())
     }
 
     fn needed_keys(&self) -> Result<HashSet<String>> {
-        let listed = self.client.list(&self.layout.manifests())?;
         let (mut keys, mut objects, mut missing) = (HashSet::new(), HashSet::new(), HashSet::new());
-        parallel::in_order(
-            self.named(&listed).map(Ok),
-            |(name, _)| Ok((name, self.manifest(name)?)),
-            |(name, manifest)| {
-                if let Some(manifest) = manifest {
-                    keys.insert(self.layout.marker(manifest.identity, name));
-                    objects.extend(manifest.objects());
-                } else {
-                    missing.insert(name);
-                }
-                Ok(())
-            },
-        )?;
-        // One answer that a manifest is missing is too little to delete its objects for. A gateway can give that.
-        if !missing.is_empty() {
-            let listed = self.client.list(&self.layout.manifests())?;
-            if let Some((name, _)) = self.named(&listed).find(|(name, _)| missing.contains(name)) {
-                return Err(Error::Refused(format!("that `{name}` is missing, yet lists it; nothing was swept")));
+        self.read_manifests("", |name, _, manifest| {
+            if let Some(manifest) = manifest? {
+                keys.insert(self.layout.marker(manifest.identity, &name));
+                objects.extend(manifest.objects());
+            } else {
+                missing.insert(name);
             }
+            Ok(())
+        })?;
+        // One answer that a manifest is missing is too little to delete its objects for. A gateway can give that.
+        if !missing.is_empty()
+            && let Some((name, _)) = self.names("")?.find(|(name, _)| missing.contains(name))
+        {
+            return Err(Error::Refused(format!("that `{name}` is missing, yet lists it; nothing was swept")));
         }
         keys.extend(objects.iter().map(|object| self.layout.object(object)));
         Ok(keys)

@@ -23,14 +23,14 @@ impl Bucket {
         start: &str,
         mut restore: impl FnMut(&Download) -> Result<(), E>,
     ) -> Result<Vec<Verdict<E>>> {
-        let listed = self.client.list(&(self.layout.manifests() + start))?;
         let (mut verdicts, mut readable) = (Vec::new(), Vec::new());
-        for (name, manifest) in parallel::map(self.named(&listed), |(name, _)| Ok((name, self.manifest(name))))? {
+        self.read_manifests(start, |name, _, manifest| {
             match manifest {
                 Ok(manifest) => readable.extend(manifest.map(|manifest| (name, manifest.route(|_| false), manifest))),
-                Err(error) => verdicts.push((name.to_owned(), Err(error.into()))),
+                Err(error) => verdicts.push((name, Err(error.into()))),
             }
-        }
+            Ok(())
+        })?;
         if verdicts.is_empty() && readable.is_empty() && !start.is_empty() {
             return Err(Error::NoSnapshot(start.into()));
         }
@@ -45,7 +45,7 @@ impl Bucket {
                 sound.extend(route.iter().map(|piece| piece.object));
                 Ok(self.check_history(manifest, &mut sound)?)
             });
-            verdicts.push((name.to_string(), verdict));
+            verdicts.push((name.clone(), verdict));
         }
         verdicts.sort_by(|(one, _), (other, _)| one.cmp(other));
         Ok(verdicts)
