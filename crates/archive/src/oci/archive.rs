@@ -15,6 +15,9 @@ use crate::{Compression, Error, Progress, Result, tar};
 
 /// `docker save` links a layer that repeats to its first copy. No archive needs a longer chain.
 const LINKS_MAX: usize = 8;
+/// Bounds the memory of the list of members, since a small compressed archive can hold gigabytes of names. It is room
+/// for about 100,000 layers.
+const LIST_BYTES_MAX: usize = 16 << 20;
 
 pub(crate) struct Archive {
     whole: Part,
@@ -64,7 +67,7 @@ fn spool(source: impl Read, shown: &Path) -> Result<File> {
 }
 
 fn list_members(whole: &Part) -> Result<HashMap<PathBuf, Member>> {
-    let (mut reader, mut members) = (tar::Reader::new(whole.clone()), HashMap::new());
+    let (mut reader, mut members, mut list_bytes) = (tar::Reader::new(whole.clone()), HashMap::new(), 0);
     while let Some(entry) = reader.next_entry()? {
         let member = match entry.body {
             Body::File { size_bytes, .. } if reader.unread_range().end - reader.unread_range().start == size_bytes => {
@@ -75,6 +78,11 @@ fn list_members(whole: &Part) -> Result<HashMap<PathBuf, Member>> {
             Body::Symlink(target) => Member::Link(follow(entry.path.parent().unwrap_or(&entry.path), &target)),
             _ => continue,
         };
+        let target_bytes = if let Member::Link(target) = &member { target.capacity() } else { 0 };
+        list_bytes += size_of::<(PathBuf, Member)>() + entry.path.capacity() + target_bytes;
+        if list_bytes > LIST_BYTES_MAX {
+            return Err(Error::Layout("it lists too many files to be an archive of images".into()));
+        }
         members.insert(entry.path, member);
     }
     Ok(members)

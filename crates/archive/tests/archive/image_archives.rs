@@ -134,6 +134,15 @@ fn a_link_in_an_archive_leads_only_to_its_members() {
 }
 
 #[test]
+fn the_names_in_an_archive_cannot_fill_the_memory() {
+    let mut builder = tar::Builder::new(Vec::new());
+    for letter in ["a", "b", "c"] {
+        builder.append_data(&mut header(EntryType::Regular, "", "", 0), letter.repeat(6 << 20), &b""[..]).unwrap();
+    }
+    assert!(unpacked(ImageArchive::Docker, &builder.into_inner().unwrap(), None).contains("too many files"));
+}
+
+#[test]
 fn an_image_that_is_imported_as_plain_files_gets_a_hint() {
     let (volume, bytes) = (volume(), docker_archive(&[(&[], &[&archive(&["a=1"])])]));
     assert!(import(&bytes, &volume, "image").unwrap().warnings[0].contains("docker-archive:"));
