@@ -48,6 +48,12 @@ def test_a_job_cannot_change_its_base(base):
     assert (done.stdout, (base / "file").read_text()) == ("two\n", "one")
 
 
+@pytest.mark.parametrize("command", ["make", Path("make"), ["make"]])
+def test_a_command_of_one_word_needs_no_list(command, monkeypatch):
+    monkeypatch.setenv("PANDOFS", "echo")
+    assert pandofs.run(command, "base", capture_output=True, text=True).stdout == "run base -- make\n"
+
+
 def test_each_test_of_several_workers_gets_a_fresh_branch(base, pytester):
     pytester.makepyfile(
         """

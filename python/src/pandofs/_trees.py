@@ -1,6 +1,7 @@
 """The commands on trees. A size is a number of bytes, or text such as "10G"."""
 
 import json
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -87,7 +88,7 @@ def remove(tree: PathLike, *others: PathLike, force: bool = False) -> None:
 
 
 def run(
-    command: Sequence[PathLike],
+    command: PathLike | Sequence[PathLike],
     base: PathLike,
     *others: PathLike,
     keep: PathLike | None = None,
@@ -97,4 +98,5 @@ def run(
 ) -> subprocess.CompletedProcess[Any]:
     """Runs a command with a private copy of each base at that base's path. `options` go to `subprocess.run`."""
     words = arguments("run", {"keep": keep, "merge": merge, "limit": limit}, base, *others)
-    return subprocess.run([*words, "--", *command], **options)
+    job = [command] if isinstance(command, str | os.PathLike) else command
+    return subprocess.run([*words, "--", *job], **options)
