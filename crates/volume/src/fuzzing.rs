@@ -1,18 +1,30 @@
 //! The entry point of the fuzz target: a volume whose checksums are right and whose keys and values are not.
 
+use std::sync::LazyLock;
+
 use pandofs_store::Batch;
 
 use crate::sim::{self, SimDevice};
-use crate::{CloneOptions, Kind, NodeId, Options, Privileges, Result, Volume};
+use crate::{
+    Allocate, BranchTerms, CloneOptions, Flags, Kind, LocalTime, MergeOptions, NodeId, NodePath, Occupants, Options,
+    Privileges, Result, Timestamp, Volume,
+};
 
-fn new_volume() -> Volume {
-    sim::create(SimDevice::new(8 << 20, 0), Options::tiny().leaf_bytes(64 << 10).background(false))
-        .expect("an empty volume")
+const DEVICE_BYTES: u64 = 8 << 20;
+
+fn options() -> Options {
+    Options::tiny().leaf_bytes(64 << 10).background(false)
 }
 
-/// A volume with one of each kind of key.
-fn sample() -> Result<Volume> {
-    let volume = new_volume();
+/// A volume that has crashed, with one of each kind of key.
+static SAMPLE: LazyLock<SimDevice> = LazyLock::new(|| {
+    let device = SimDevice::new(DEVICE_BYTES, 0);
+    let volume = sim::create(device.clone(), options()).expect("an empty volume");
+    add_files(&volume).and_then(|()| add_trees(&volume)).and_then(|()| volume.sync()).expect("a sample volume");
+    device.crash()
+});
+
+fn add_files(volume: &Volume) -> Result<()> {
     volume.create_directories("a/b")?;
     volume.write_file("a/b/dense", &[7; 5000])?;
     volume.write_file("a/sparse", b"start")?;
@@ -22,14 +34,49 @@ fn sample() -> Result<Volume> {
     volume.link(sparse, directory, "link")?;
     let symlink =
         volume.make(directory, "symlink", crate::New::Symlink("dense".as_ref()), 0, crate::Caller::default())?;
+    volume.allocate(sparse, 8192, 8192, Allocate::Reserve { keep_size: true }, Privileges::Keep)?;
+    volume.write_file("a/log", b"")?;
+    volume.set_flags(volume.resolve("a/log")?.node(), Flags { immutable: false, append_only: true })?;
+    volume.set_grant(directory, 1000, true)?;
     [(directory, 1), (sparse, 2), (symlink.node(), 1)].into_iter().for_each(|(node, uses)| volume.forget(node, uses));
-    volume.clone_tree("a", "snapshot", CloneOptions::new().read_only(true))?;
-    Ok(volume)
+    Ok(())
 }
 
-/// Edits the stored pairs as `input` directs, and then uses the volume. Errors are expected; a panic is a finding.
-pub fn corrupt_and_use(mut input: &[u8]) {
-    let volume = sample().expect("a sample volume");
+fn add_trees(volume: &Volume) -> Result<()> {
+    let [source, snapshot, branch] = ["a", "snapshot", "branch"].map(NodePath::from_root);
+    let time = Timestamp { seconds: 1 << 31, nanoseconds: 1 };
+    volume.take_snapshot(&source, &snapshot, "host", LocalTime { time, utc_offset_seconds: -3600 })?;
+    let identity = volume.view().tree("snapshot")?.clone_info()?.and_then(|clone| clone.identity);
+    volume.note_push(&snapshot, identity.expect("a snapshot has an identity"), "https://store/bucket")?;
+
+    let labels = [("key".into(), "value".into())].into();
+    volume.branch(&[(source, branch)], &BranchTerms { limit_bytes: Some(1 << 20), expires: Some(time), labels })?;
+    merge_branch(volume)?;
+    volume.write_file("branch/added", b"added")?;
+    volume.short_number(volume.resolve("branch")?.node());
+    volume.note_scrub(&volume.check()?);
+    // This leaves a scope to be swept.
+    volume.clone_tree("a", "removed", CloneOptions::default())?;
+    volume.remove_tree("removed").map(drop)
+}
+
+fn merge_branch(volume: &Volume) -> Result<()> {
+    let trees = (volume.resolve("branch")?.node(), volume.resolve("a")?.node());
+    volume.merge(trees, MergeOptions::default(), Occupants::NONE).map(drop)
+}
+
+/// Edits the stored pairs as `input` directs, and then uses the volume: as it is, and opened afresh, since some keys
+/// are read only then. Errors are expected; a panic is a finding.
+pub fn corrupt_and_use(input: &[u8]) {
+    let device = SAMPLE.crash();
+    let volume = sim::open(device.clone(), options()).expect("a sound sample");
+    corrupt(&volume, input);
+    let reopened = sim::open(device.crash(), options());
+    exercise(&volume);
+    reopened.iter().for_each(exercise);
+}
+
+fn corrupt(volume: &Volume, mut input: &[u8]) {
     let pairs: Vec<_> = volume.files().store.view().prefix([]).map(|pair| pair.expect("a readable pair")).collect();
     let mut batch = Batch::new();
     while let Some((&[action, which, at, length], rest)) = input.split_first_chunk() {
@@ -49,26 +96,32 @@ pub fn corrupt_and_use(mut input: &[u8]) {
             _ => batch.upsert(key, 1 + at % 3, bytes),
         };
     }
-    volume.files().store.write(batch).expect("room for the edits");
+    volume.files().store.write_durable(batch).expect("room for the edits");
+}
 
+fn exercise(volume: &Volume) {
     volume.check().expect("a check reports problems and does not fail");
-    let new = new_volume();
+    let new = sim::create(SimDevice::new(DEVICE_BYTES, 0), options()).expect("an empty volume");
     if volume.salvage_into(&new).is_ok() {
         assert_eq!(new.check().expect("a check of the copy").problems, []);
     }
-    let _ = read_all(&volume);
+    let _ = (read_all(volume), volume.branches(), volume.last_scrub(), volume.view().clones("/"));
+    let _ = volume.resolve("a/b").and_then(|directory| volume.granted_directory(directory.node(), 1000));
+    let _ = merge_branch(volume);
+    let _ = volume.resolve("branch").and_then(|branch| volume.reset(branch.node(), None, Occupants::NONE));
     let _ = volume.clone_tree("a", "a/b/clone", CloneOptions::default());
     for path in ["a/b/dense", "a/sparse"] {
         if let Ok(file) = volume.resolve(path) {
             let _ = volume.read(file.node(), 4000, &mut [0; 9000]);
             let _ = volume.write(file.node(), 8000, b"more", Privileges::Drop);
-            let _ = volume.allocate(file.node(), 1, 1 << 30, crate::Allocate::Punch, Privileges::Keep);
+            let _ = volume.allocate(file.node(), 1, 1 << 30, Allocate::Punch, Privileges::Keep);
             let _ = volume.rename_path(path, "moved");
         }
     }
     for (name, _) in volume.entries(NodeId::ROOT).unwrap_or_default() {
         let _ = volume.remove_tree(name);
     }
+    let _ = volume.reclaim();
 }
 
 fn read_all(volume: &Volume) -> Result<()> {
@@ -80,6 +133,15 @@ fn read_all(volume: &Volume) -> Result<()> {
         }
     }
     view.tree("a")?.diff(&view.tree("snapshot")?)?.try_for_each(|change| change.map(drop))
+}
+
+#[test]
+fn the_sample_has_every_kind_of_key_and_one_byte_can_name_each_pair() {
+    let volume = sim::open(SAMPLE.crash(), options()).unwrap();
+    let mut kinds: Vec<_> = volume.files().store.view().prefix([]).map(|pair| pair.unwrap().0[0]).collect();
+    assert!(kinds.len() <= 256, "{}", kinds.len());
+    kinds.dedup();
+    assert_eq!(str::from_utf8(&kinds), Ok("ABDHIMNOQRS"));
 }
 
 #[test]
