@@ -1,5 +1,5 @@
-//! Decodes any bytes as a bucket's manifest whose checksum is right.
+//! A bucket's manifests.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| pandofs_bucket::fuzz_manifest(input));
+pandofs_fuzz::target!(pandofs_bucket::fuzzing::manifest);

@@ -20,6 +20,9 @@ mod directory;
 mod entry;
 mod error;
 mod export;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod import;
 mod links;
 mod oci;

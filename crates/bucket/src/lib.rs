@@ -25,9 +25,15 @@ pub use bucket::Bucket;
 pub use catalogue::{Stored, Summary};
 pub use error::{Error, Result};
 pub use location::Location;
-#[cfg(fuzzing)]
-pub use manifest::fuzz_manifest;
 pub use pull::Download;
 pub use push::{Outgoing, PushOptions, Upload};
 pub use s3::{Choices, Settings};
 pub use verify::Verdict;
+
+/// The fuzz targets.
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::manifest::fuzzing as manifest;
+    pub use crate::s3::fuzzing as s3;
+}

@@ -15,6 +15,9 @@
 mod catalogue;
 mod error;
 mod filter;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod grpc;
 mod labels;
 pub mod messages;

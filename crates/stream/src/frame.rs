@@ -81,11 +81,21 @@ impl Frame {
     pub(crate) fn pack(contents: &[u8], first: bool, last: bool) -> Frame {
         assert!(contents.len() <= CONTENTS_BYTES_MAX);
         let compressed = zstd::bulk::compress(contents, ZSTD_LEVEL).ok().filter(|bytes| bytes.len() < contents.len());
-        let payload = compressed.as_deref().unwrap_or(contents);
+        let flags = if compressed.is_some() { COMPRESSED } else { 0 } | if last { LAST } else { 0 };
+        Frame::new(compressed.as_deref().unwrap_or(contents), contents.len(), flags, first)
+    }
+
+    /// The only frame of a stream, which claims that `payload` is the compressed form of `contents_bytes`.
+    #[cfg(any(fuzzing, test))]
+    pub(crate) fn forge(payload: &[u8], contents_bytes: usize) -> Frame {
+        Frame::new(payload, contents_bytes, COMPRESSED | LAST, true)
+    }
+
+    fn new(payload: &[u8], contents_bytes: usize, flags: u32, first: bool) -> Frame {
         let header = Header {
             payload_bytes: payload.len() as u32,
-            contents_bytes: contents.len() as u32,
-            flags: if compressed.is_some() { COMPRESSED } else { 0 } | if last { LAST } else { 0 },
+            contents_bytes: contents_bytes as u32,
+            flags,
             checksum: XxHash3_64::oneshot(payload),
         };
         let mut bytes = Vec::with_capacity(PREAMBLE_BYTES + HEADER_BYTES + payload.len() + DIGEST_BYTES);

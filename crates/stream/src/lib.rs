@@ -30,6 +30,9 @@
 mod encoder;
 mod error;
 mod frame;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod receive;
 mod record;
 #[cfg(test)]

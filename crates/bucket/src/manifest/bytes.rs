@@ -48,27 +48,6 @@ impl Manifest {
     }
 }
 
-/// The entry point of a fuzz target. A manifest that is accepted must be usable, and encode as it came.
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub fn fuzz_manifest(body: &[u8]) {
-    use super::{fetched_bytes, requests};
-
-    let format = if body.len() % 2 == 0 { FORMAT } else { FORMAT_WITH_PROVENANCE };
-    let mut bytes = [&MAGIC[..], &format.to_le_bytes(), body].concat();
-    bytes.extend(Sha256::digest(&bytes));
-    if let Ok(mut manifest) = Manifest::decode("key", &bytes) {
-        assert_eq!(manifest.encode(), bytes);
-        let route = manifest.route(|base| base % 2 == 0);
-        assert_eq!(requests(&route).flatten().count(), route.len());
-        let _ = (fetched_bytes(&route), manifest.objects().count());
-        manifest.extend(1, 1, route.clone());
-        if manifest.is_due_for_whole() {
-            manifest.set_whole(route);
-        }
-    }
-}
-
 fn put_pieces(out: &mut Vec<u8>, pieces: &[Piece]) {
     out.extend((pieces.len() as u32).to_le_bytes());
     for piece in pieces {

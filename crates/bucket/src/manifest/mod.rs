@@ -3,9 +3,8 @@
 //! A manifest names every object that it needs and no other manifest, so removing one snapshot never breaks another.
 
 mod bytes;
-
-#[cfg(fuzzing)]
-pub use bytes::fuzz_manifest;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 
 use pandofs_stream::Provenance;
 

@@ -114,11 +114,16 @@ impl Environment {
         }
     }
 
+    /// One that owes nothing to this process or its files.
+    #[cfg(any(fuzzing, test))]
+    pub(super) fn given(variables: &[(&str, &str)], profiles: Profiles) -> Result<Environment> {
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Environment { variables, profiles, ..Environment::empty() }.select(None)
+    }
+
     #[cfg(test)]
     pub(super) fn of(variables: &[(&str, &str)], config: &str) -> Environment {
-        let mut environment = Environment::empty();
-        environment.variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        environment.profiles.config = profiles::parse(config).unwrap();
-        environment.select(None).unwrap()
+        let profiles = Profiles { config: profiles::parse(config).unwrap(), credentials: Sections::new() };
+        Environment::given(variables, profiles).unwrap()
     }
 }

@@ -5,6 +5,8 @@ mod clock;
 mod credentials;
 mod endpoint;
 mod environment;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod listing;
 mod network;
 mod profiles;
