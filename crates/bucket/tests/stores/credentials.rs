@@ -87,7 +87,7 @@ fn a_refused_role_is_named_and_its_token_is_not() {
     let machine = Machine::new();
     let service = Mock::new(|request| {
         let (status, headers, body) = error(400, "InvalidIdentityToken", &request.parameter("WebIdentityToken"));
-        (status, headers, format!("<ErrorResponse>{body}</ErrorResponse>"))
+        (status, headers, [&b"<ErrorResponse>"[..], &body, b"</ErrorResponse>"].concat())
     });
     let token = machine.write("token", "private");
     machine.set(&[

@@ -5,13 +5,13 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 /// The status, any further header lines, and the body.
-pub(crate) type Answer = (u16, String, String);
+pub(crate) type Answer = (u16, String, Vec<u8>);
 
 #[derive(Clone)]
 pub(crate) struct Request {
     /// The request line and the headers, after those of a `CONNECT` if there was one.
     pub(crate) head: String,
-    body: String,
+    pub(crate) body: Vec<u8>,
 }
 
 impl Request {
@@ -21,8 +21,8 @@ impl Request {
 
     /// From the query or from a form.
     pub(crate) fn parameter(&self, name: &str) -> String {
-        let query = self.path().split_once('?').map_or(&*self.body, |(_, query)| query);
-        url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).unwrap_or_default().1.into()
+        let query = self.path().split_once('?').map_or(&self.body[..], |(_, query)| query.as_bytes());
+        url::form_urlencoded::parse(query).find(|(key, _)| key == name).unwrap_or_default().1.into()
     }
 
     pub(crate) fn key(&self) -> String {
@@ -81,18 +81,19 @@ impl Mock {
 fn serve(mut stream: impl Read + Write, answer: impl FnOnce(Request) -> Answer) -> io::Result<()> {
     let (status, headers, body) = answer(read_request(&mut stream)?);
     let length_bytes = body.len();
-    write!(stream, "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length_bytes}\r\n{headers}\r\n{body}")
+    let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length_bytes}\r\n{headers}\r\n");
+    stream.write_all(&[head.into_bytes(), body].concat())
 }
 
 fn read_request(stream: impl Read) -> io::Result<Request> {
-    let (mut reader, mut request) = (BufReader::new(stream), Request { head: String::new(), body: String::new() });
+    let (mut reader, mut request) = (BufReader::new(stream), Request { head: String::new(), body: Vec::new() });
     while !request.head.ends_with("\r\n\r\n") {
         if reader.read_line(&mut request.head)? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
     let length_bytes = request.head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.take(length_bytes.unwrap_or(0)).read_to_string(&mut request.body)?;
+    reader.take(length_bytes.unwrap_or(0)).read_to_end(&mut request.body)?;
     Ok(request)
 }
 
@@ -108,7 +109,7 @@ pub(crate) fn listing() -> Answer {
 }
 
 pub(crate) fn error(status: u16, code: &str, message: &str) -> Answer {
-    (status, String::new(), format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>"))
+    (status, String::new(), format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>").into())
 }
 
 /// Serves a container's endpoint, the metadata service and `credential_process` alike.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Entry, Flags, Kind, Tree, Volume};
+use pandofs_volume::{CloneInfo, Entry, Kind, Provenance, Timestamp, Tree, Volume};
 
 /// All that travels, a line to an entry. Hard links are told by inode number, not by the index that a sender uses.
 pub(crate) fn describe(volume: &Volume, name: &str) -> Vec<String> {
@@ -14,9 +14,7 @@ pub(crate) fn describe(volume: &Volume, name: &str) -> Vec<String> {
         let stat = entry.attributes;
         let path = entry.path.as_os_str().as_bytes().escape_ascii().to_string();
         let mut line = format!("/{path} {:o} {}:{}", stat.mode, stat.uid, stat.gid);
-        for time in [stat.accessed, stat.modified] {
-            line += &format!(" {}+{}", time.seconds, time.nanoseconds);
-        }
+        line += &format!(" {} {}", time(stat.accessed), time(stat.modified));
         line += &match stat.kind {
             Kind::File => format!(" file {} {}", stat.size_bytes, data(&tree, &entry)),
             Kind::Directory => " directory".into(),
@@ -29,11 +27,10 @@ pub(crate) fn describe(volume: &Volume, name: &str) -> Vec<String> {
         for (name, value) in &entry.xattrs {
             line += &format!(" {}={}", name.as_bytes().escape_ascii(), value.escape_ascii());
         }
-        if stat.flags != Flags::default() {
-            line += &format!(" {:?}", stat.flags);
-        }
+        let flags = [(stat.flags.immutable, " immutable"), (stat.flags.append_only, " append-only")];
+        line.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
         if let Some(clone) = clones.get(&entry.path).filter(|_| !path.is_empty()) {
-            line += &format!(" clone of {:?} at {:?} as {:x?}", clone.origin, clone.created, clone.identity);
+            line += &mark(clone);
         }
         match first_names.entry(stat.inode).or_insert_with(|| path.clone()) {
             first if *first == path => line,
@@ -41,6 +38,24 @@ pub(crate) fn describe(volume: &Volume, name: &str) -> Vec<String> {
         }
     });
     lines.collect()
+}
+
+/// Nothing, if there is none.
+pub(crate) fn provenance(provenance: Option<&Provenance>) -> String {
+    let Some(Provenance { source, serial, taken }) = provenance else { return String::new() };
+    let (host, path, volume) = (&source.host, source.path.as_os_str().as_bytes().escape_ascii(), source.volume);
+    let (time, offset) = (time(taken.time), taken.utc_offset_seconds);
+    format!(" taken of {host}:{path} in {volume:032x} as {serial} at {time} offset {offset}")
+}
+
+fn mark(clone: &CloneInfo) -> String {
+    let origin = clone.origin.as_os_str().as_bytes().escape_ascii();
+    let identity = clone.identity.map(|identity| format!(" identity {identity:032x}")).unwrap_or_default();
+    format!(" clone of \"{origin}\" at {}{identity}{}", time(clone.created), provenance(clone.provenance.as_ref()))
+}
+
+fn time(time: Timestamp) -> String {
+    format!("{}+{}", time.seconds, time.nanoseconds)
 }
 
 /// The extents, and the FNV-1a hash of their bytes.

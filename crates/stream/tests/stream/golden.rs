@@ -1,25 +1,30 @@
-//! The samples of format 1 stay readable. A test beside the decoder checks that they use every feature.
+//! The samples of each format stay readable. A test beside the decoder checks that they use every feature.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Allocate, Caller, New, SetAttributes, SetXattr, Timestamp};
+use pandofs_volume::{Allocate, Caller, Flags, LocalTime, New, SetAttributes, SetXattr, Timestamp};
 
+use super::describe::provenance;
 use super::*;
 
-const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1");
 /// Each with its base.
 const SAMPLES: [(&str, Option<&str>); 3] = [("whole", None), ("incremental", Some("whole")), ("file", None)];
 
-fn listing(volume: &Volume, name: &str) -> String {
-    format!("identity {:032x}\n{}\n", identity(volume, name), describe(volume, name).join("\n"))
+fn directory(version: u16) -> String {
+    format!("{}/tests/samples/format-{version}", env!("CARGO_MANIFEST_DIR"))
 }
 
-#[test]
-fn the_samples_of_format_1_are_received_in_full() {
-    let stream = |name| fs::read(format!("{DIRECTORY}/{name}.stream")).unwrap();
-    let expected = |name| fs::read_to_string(format!("{DIRECTORY}/{name}.txt")).unwrap();
+fn listing(volume: &Volume, name: &str) -> String {
+    let snapshot = Snapshot::open(&volume.view(), Path::new(name)).unwrap();
+    let (identity, provenance) = (snapshot.identity(), provenance(snapshot.provenance()));
+    format!("identity {identity:032x}{provenance}\n{}\n", describe(volume, name).join("\n"))
+}
+
+fn receive_the_samples(version: u16) {
+    let stream = |name| fs::read(format!("{}/{name}.stream", directory(version))).unwrap();
+    let expected = |name| fs::read_to_string(format!("{}/{name}.txt", directory(version))).unwrap();
     let there = volume();
     for (name, _) in SAMPLES {
         receive(&there, &stream(name), name).unwrap();
@@ -31,25 +36,74 @@ fn the_samples_of_format_1_are_received_in_full() {
 }
 
 #[test]
-#[ignore = "makes the samples if they are missing; those of a released format must never change"]
+fn the_samples_of_format_1_are_received_in_full() {
+    receive_the_samples(1);
+}
+
+#[test]
+fn the_samples_of_format_2_are_received_in_full() {
+    receive_the_samples(2);
+}
+
+#[test]
+#[ignore = "makes this format's samples if they are missing; those of a released format must never change"]
 fn make_the_samples() -> Result<(), Box<dyn std::error::Error>> {
-    if fs::exists(DIRECTORY)? {
+    let directory = directory(2);
+    if fs::exists(&directory)? {
         return Ok(());
     }
     let here = volume();
+    here.clone_tree("/", "work/of the root", CloneOptions::default())?;
     make_one_of_everything(&here)?;
-    snapshot(&here, "whole");
+    add_flags_and_marks(&here)?;
+    take_snapshot(&here, "work", "whole", 19_800)?;
     change_in_every_way(&here)?;
-    snapshot(&here, "incremental");
+    change_flags_and_marks(&here)?;
+    take_snapshot(&here, "work", "incremental", -28_800)?;
     here.write_file("noise", &noise(0, 300))?;
     here.clone_tree("noise", "file", CloneOptions::new().read_only(true))?;
 
-    fs::create_dir_all(DIRECTORY)?;
+    fs::create_dir_all(&directory)?;
     for (name, base) in SAMPLES {
-        fs::write(format!("{DIRECTORY}/{name}.stream"), send(&here, name, base))?;
-        fs::write(format!("{DIRECTORY}/{name}.txt"), listing(&here, name))?;
+        fs::write(format!("{directory}/{name}.stream"), send(&here, name, base))?;
+        fs::write(format!("{directory}/{name}.txt"), listing(&here, name))?;
     }
     Ok(())
+}
+
+fn take_snapshot(here: &Volume, source: &str, name: &str, utc_offset_seconds: i32) -> pandofs_volume::Result<()> {
+    let taken = LocalTime { time: Timestamp::now(), utc_offset_seconds };
+    here.take_snapshot(&NodePath::from_root(source), &NodePath::from_root(name), "hôte", taken).map(drop)
+}
+
+fn add_flags_and_marks(here: &Volume) -> pandofs_volume::Result<()> {
+    here.create_directories("work/flags")?;
+    for (name, immutable, append_only) in [("immutable", true, false), ("log", false, true), ("both", true, true)] {
+        let path = format!("work/flags/{name}");
+        here.write_file(&path, name.as_bytes())?;
+        here.set_flags(node(here, path), Flags { immutable, append_only })?;
+    }
+    here.set_flags(node(here, "work/flags"), Flags { immutable: false, append_only: true })?;
+
+    here.create_directories("project")?;
+    here.write_file("project/file", b"in a clone")?;
+    here.clone_tree("project/file", "project/cloned file", CloneOptions::default())?;
+    here.clone_tree("project", "work/snapshot", CloneOptions::new().read_only(true))?;
+    take_snapshot(here, "project", "work/dated", 0)?;
+    // What is received has no origin.
+    receive(here, &send(here, "work/dated", None), "work/received").unwrap();
+    Ok(())
+}
+
+fn change_flags_and_marks(here: &Volume) -> pandofs_volume::Result<()> {
+    here.set_flags(node(here, "work/flags/immutable"), Flags::default())?;
+    here.append(node(here, "work/flags/log"), b" and more", Privileges::Keep)?;
+    here.set_flags(node(here, "work/odd"), Flags { immutable: true, append_only: false })?;
+    here.rename_path("work/snapshot", "work/snapshot renamed")?;
+    here.remove_tree("work/received")?;
+    here.write_file("project/file", b"changed")?;
+    here.remove_tree("work/dated")?;
+    take_snapshot(here, "project", "work/dated", 3600)
 }
 
 fn make_one_of_everything(here: &Volume) -> pandofs_volume::Result<()> {
