@@ -305,3 +305,19 @@ fn a_finished_branch_is_a_snapshot_that_keeps_its_start() {
         assert_space_returns(&volume, MIB);
     });
 }
+
+#[test]
+fn a_renewal_takes_nothing_from_the_reserve() {
+    let (_, volume) = new_volume(96 * MIB);
+    volume.create_directories("base").unwrap();
+    let terms = BranchTerms::default();
+    let copy = || with_node(&volume, "base", |base| volume.clone_out_of_sight(&[base], Some(&terms))).unwrap()[0];
+    let spare = copy();
+    (0..100).for_each(|name| volume.write_file(format!("base/{name}"), &noise(name, 100 * KIB)).unwrap());
+    let model = copy();
+    cram(&volume, "filler");
+    assert!(!fits(volume.renew(spare, model)));
+    volume.remove_tree("filler").unwrap();
+    volume.reclaim().unwrap();
+    assert_eq!(volume.renew(spare, model).unwrap().unwrap().copied.len(), 100);
+}

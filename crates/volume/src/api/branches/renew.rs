@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use pandofs_store::Need;
+
 use crate::change::{Plan, Terms};
 use crate::reconcile::{self, Edit};
 use crate::schema::Branch;
@@ -35,7 +37,10 @@ impl Volume {
             if let Some(branch) = Branch::load(&plan.view(), target.root().inode.number)? {
                 self.start_afresh(plan, (&target, branch), &model, false)?;
             }
-            apply(plan, tree, &edits, self.clock().now()).map(|()| ((), None))
+            apply(plan, tree, &edits, self.clock().now())?;
+            // It removes things on the way, but may copy far more than that frees.
+            plan.batch.allow_only(Need::Ordinary);
+            Ok(((), None))
         };
         let stale = self.carry_out(Terms::default(), steps)?.stale;
         let (mut rewritten, mut copied) = (Vec::new(), Vec::new());
