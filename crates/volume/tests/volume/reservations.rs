@@ -1,7 +1,7 @@
 //! What `fallocate` promises on a full volume.
 
 use pandofs_volume::sim::{self, SimDevice};
-use pandofs_volume::{Allocate, BLOCK_BYTES, Result, Volume};
+use pandofs_volume::{Allocate, BLOCK_BYTES, BranchTerms, MergeOptions, NodePath, Occupants, Result, Volume};
 
 use crate::support::*;
 
@@ -63,14 +63,22 @@ fn a_clone_gets_no_reservation() {
     patch(&volume, "data/table", 0, &noise(0, MIB));
 }
 
+fn merge_a_truncation(volume: &Volume) -> Result<()> {
+    volume.branch(&[(NodePath::from_root("data"), NodePath::from_root("job"))], &BranchTerms::default())?;
+    volume.write_file("job/table", b"")?;
+    let merge = |job, data| volume.merge((job, data), MergeOptions::default(), Occupants::NONE);
+    with_node(volume, "job", |job| with_node(volume, "data", |data| merge(job, data))).map(drop)
+}
+
 #[test]
 fn every_way_to_give_up_a_reservation_returns_its_space() {
-    let ways: [fn(&Volume) -> Result<()>; 5] = [
+    let ways: [fn(&Volume) -> Result<()>; 6] = [
         |volume| unlink(volume, "data/table"),
         |volume| volume.remove_tree("data").map(drop),
         |volume| volume.write_file("data/table", b""),
         |volume| allocate(volume, "data/table", Allocate::Punch),
         |volume| link(volume, "data/table", "data/link").and_then(|()| volume.remove_tree("data")).map(drop),
+        merge_a_truncation,
     ];
     for (number, way) in ways.into_iter().enumerate() {
         let (device, volume) = reserved_volume();

@@ -129,8 +129,10 @@ impl Application<'_, '_> {
         if self.now.is_none() || !inode.is_directory() {
             (inode.accessed, inode.modified) = (model.accessed, model.modified);
         }
-        // The model has the file as a clone would, with no space set aside.
-        if self.now.is_none() && std::mem::take(&mut inode.reserved) {
+        // The model has the file as a clone would, with no space set aside. A merge leaves the target what it has
+        // reserved, unless the file loses blocks, as by a truncation.
+        let loses_blocks = has_other_data && model.blocks < old.blocks;
+        if (self.now.is_none() || loses_blocks) && std::mem::take(&mut inode.reserved) {
             let keys = location.place.prefix(Family::Reservations);
             self.plan.effects.released_blocks += reserved_blocks(self.plan.view().prefix(&keys))?;
             self.plan.batch.delete_prefix(keys);
