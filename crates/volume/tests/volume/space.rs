@@ -74,3 +74,17 @@ fn what_has_taken_the_name_of_a_snapshot_is_not_removed_in_its_place() {
     volume.remove_snapshot(&NodePath::from_root("moved"), identity).unwrap();
     assert_eq!(names(&volume, "/"), ["old", "work"]);
 }
+
+#[test]
+fn a_finished_branch_holds_what_only_its_start_has() {
+    let ((_, volume), [base, job, done]) = (new_volume(64 * MIB), ["base", "job", "done"].map(NodePath::from_root));
+    volume.create_directories("base").unwrap();
+    volume.write_file("base/file", &noise(1, 4 * MIB)).unwrap();
+    volume.branch(&[(base, job.clone())], &BranchTerms::default()).unwrap();
+    unlink(&volume, "job/file").unwrap();
+    volume.finish_branch(&job, &done, &BranchTerms::default()).unwrap();
+    volume.remove_tree("base").unwrap();
+    volume.reclaim().unwrap();
+    assert!(volume.exclusive_bytes(&["done"]).unwrap() >= 4 * MIB);
+    assert!(volume.view().space_of_clones("done").unwrap()[0].exclusive_bytes >= 4 * MIB);
+}

@@ -102,10 +102,9 @@ pub(super) fn prefixes_out_of_sight(view: &pandofs_store::View) -> Result<Vec<Ve
     Ok(prefixes)
 }
 
-/// The starts of the branch that has this root, if it is one. That for its source is first.
+/// The starts of the branch that has this root, if it is one, finished or not. That for its source is first.
 pub(super) fn starts_of(view: &pandofs_store::View, root: &Inode) -> Result<Vec<(Place, Inode)>> {
-    let may_be_branch = root.is_tracked() && !root.snapshot_root;
-    let Some(branch) = may_be_branch.then(|| Branch::load(view, root.number)).transpose()?.flatten() else {
+    let Some(branch) = root.is_tracked().then(|| Branch::load(view, root.number)).transpose()?.flatten() else {
         return Ok(Vec::new());
     };
     let ids = [branch.start].into_iter().chain(branch.other_starts.iter().map(|(_, id)| *id));
