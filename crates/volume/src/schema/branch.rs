@@ -80,6 +80,9 @@ impl Branch {
     pub(crate) fn decode(value: &[u8]) -> Result<Branch> {
         let mut decoder = Decoder(value);
         let (has, start, started) = (decoder.byte()?, decoder.varint()?, decoder.time(Timestamp::default())?);
+        if has & !(HAS_LIMIT | HAS_EXPIRY) != 0 {
+            return Err(MALFORMED);
+        }
         let (source, origin) = (take_number(&mut decoder)?, Place::decode(decoder.counted()?)?);
         let other_starts = (0..decoder.varint::<u32>()?).map(|_| Ok((take_number(&mut decoder)?, decoder.varint()?)));
         let other_starts = other_starts.collect::<Result<_>>()?;
@@ -124,4 +127,19 @@ fn key_of(start: &[u8], directory: Number) -> Vec<u8> {
 pub(crate) fn directory_of(key: &[u8]) -> Result<Number> {
     let mut decoder = Decoder(key.get(1..).ok_or(MALFORMED_KEY)?);
     Ok(Number { scope: Scope(u64::from_be_bytes(decoder.array()?)), lower: u32::from_be_bytes(decoder.array()?) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_flag_is_refused() {
+        let (started, terms, other_starts) = Default::default();
+        let branch = Branch { start: 7, other_starts, started, source: Number::ROOT, origin: Place::tree(), terms };
+        let mut value = branch.encode();
+        assert!(Branch::decode(&value).is_ok());
+        value[0] |= HAS_EXPIRY << 1;
+        assert!(Branch::decode(&value).is_err());
+    }
 }
