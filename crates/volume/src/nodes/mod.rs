@@ -4,6 +4,7 @@
 //! name.
 
 mod admission;
+mod edits;
 mod id_hasher;
 mod location;
 mod node;
@@ -13,9 +14,10 @@ mod stamps;
 mod table;
 
 pub(crate) use admission::{Found, Recognized};
+pub(crate) use edits::Edits;
 pub(crate) use id_hasher::IdHasher;
 pub(crate) use location::{Location, ancestry, locate};
 pub(crate) use node::{Counted, Directory, File, Home, Name, Pin, Slot};
 pub(crate) use offsets::FIRST_OFFSET;
 pub(crate) use stamps::{Moment, Subject};
-pub(crate) use table::{Abandoned, Edits, NodeTable};
+pub(crate) use table::{Abandoned, NodeTable};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::edits::{Edits, RemovedTrees};
 use super::node::Node;
 use super::stamps::Stamps;
 use super::{
@@ -20,22 +21,6 @@ pub(crate) enum Abandoned {
     Place(u64),
     /// Space for this many blocks.
     Reservation(u64),
-}
-
-/// What one change does to the nodes. All that it names are in use.
-#[derive(Default)]
-pub(crate) struct Edits {
-    pub(crate) files: HashMap<NodeId, File, IdHasher>,
-    /// What names lead to from now on.
-    pub(crate) names: BTreeMap<Slot, Option<NodeId>>,
-    /// Directories that lose an entry which has no node.
-    pub(crate) uncounted: Vec<NodeId>,
-    /// Whether a directory with links below it moves or goes.
-    pub(crate) moves_links: bool,
-    /// A tree that is removed, and the scopes that it uses; `None` if they cannot be known.
-    pub(crate) removed_tree: Option<(NodeId, Option<BTreeSet<Scope>>)>,
-    /// The directory that takes the root's place. The two swap ids, since the root's never changes.
-    pub(crate) new_root: Option<NodeId>,
 }
 
 /// Every node that is in use, and the directories above them.
@@ -307,12 +292,12 @@ impl NodeTable {
         if edits.moves_links {
             self.graph = Arc::default();
         }
-        let outdated = edits.removed_tree.map_or_else(Vec::new, |(root, scopes)| self.outdate_counts(root, scopes));
+        let outdated = edits.removed_trees.map_or_else(Vec::new, |trees| self.outdate_counts(trees));
         edits.new_root.into_iter().for_each(|id| self.swap_with_root(id));
         outdated
     }
 
-    fn outdate_counts(&mut self, tree: NodeId, scopes: Option<BTreeSet<Scope>>) -> Vec<NodeId> {
+    fn outdate_counts(&mut self, RemovedTrees { roots, scopes }: RemovedTrees) -> Vec<NodeId> {
         self.stamps.touch_all();
         let candidates: Vec<NodeId> = match scopes {
             Some(scopes) => scopes.into_iter().flat_map(|scope| self.linked_in(scope, &(0..=u64::MAX))).collect(),
@@ -322,7 +307,7 @@ impl NodeTable {
         for id in candidates {
             let (mut inside, mut outside) = (0, 0);
             for slot in self.aliases(id) {
-                let look = || ancestry(slot.parent, |id| self.file(id)).any(|(id, _)| id == tree);
+                let look = || ancestry(slot.parent, |id| self.file(id)).any(|(id, _)| roots.contains(&id));
                 *if *is_inside.entry(slot.parent).or_insert_with(look) { &mut inside } else { &mut outside } += 1;
             }
             let Ok(Node { file, .. }) = self.node_mut(id) else { continue };

@@ -58,7 +58,7 @@ pub(crate) fn remove_entry(plan: &mut Plan, slot: &Slot) -> Result<()> {
     let place = plan.place_of(slot)?;
     plan.batch.delete(place.record_key()).allow(Need::Removal);
     plan.edits.uncounted.push(slot.parent);
-    plan.edits.removed_tree = Some((NodeId(0), None));
+    plan.edits.remove_tree(None, None);
     erase_below(plan, &place, None)
 }
 
@@ -81,7 +81,8 @@ pub(crate) fn remove_tree(plan: &mut Plan, slot: &Slot, id: NodeId) -> Result<()
 pub(crate) fn hide(plan: &mut Plan, id: NodeId) -> Result<()> {
     let (place, inode) = (plan.locate(id)?.place, plan.file(id)?.inode.clone());
     if inode.is_tracked() {
-        plan.edits.removed_tree = Some((id, unless_damaged(scopes_below(&plan.view(), &place, &inode))?));
+        let scopes = unless_damaged(scopes_below(&plan.view(), &place, &inode))?;
+        plan.edits.remove_tree(Some(id), scopes);
     }
     plan.effects.stale.has_cached_tree |= !plan.files().nodes.lock().directory(id)?.children().is_empty();
     plan.file(id)?.inode.links = 0;

@@ -1,6 +1,5 @@
 //! Carrying out the edits of a reset or a merge, in place and in one batch.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::clone::{Nested, clone_at};
@@ -9,7 +8,7 @@ use crate::blocks::reserved_blocks;
 use crate::change::Plan;
 use crate::nodes::Slot;
 use crate::reconcile::{Edit, Edits};
-use crate::schema::{Family, Inode, Mark, Scope, names_in};
+use crate::schema::{Family, Inode, Mark, names_in};
 use crate::steps::links;
 use crate::steps::payload::{COPY_BYTES_MAX, Payload, erase_data};
 use crate::steps::removal::remove_tree;
@@ -24,15 +23,13 @@ struct Application<'p, 'a> {
     /// The time of what a merge changes. A reset has none: it brings back the model's times.
     now: Option<Timestamp>,
     copied_bytes: u64,
-    /// The scopes of the removed trees that had hard links, if there were any, and if those can be known.
-    removed_scopes: Option<Option<BTreeSet<Scope>>>,
 }
 
 /// The plan must have no stamp, and must not have changed the target or the model. The model must be as it was when the
 /// edits were decided.
 pub(crate) fn apply(plan: &mut Plan, root: NodeId, edits: &Edits, now: Timestamp) -> Result<()> {
     let now = (!edits.is_exact()).then_some(now);
-    let mut application = Application { plan, root, now, copied_bytes: 0, removed_scopes: None };
+    let mut application = Application { plan, root, now, copied_bytes: 0 };
     for (path, edit) in &edits.edits {
         match edit {
             Edit::Remove => application.clear(path).map(drop)?,
@@ -51,7 +48,6 @@ pub(crate) fn apply(plan: &mut Plan, root: NodeId, edits: &Edits, now: Timestamp
         links::link_uncounted(application.plan, file, &slot)?;
         application.plan.effects.stale.nodes.push(file);
     }
-    application.plan.edits.removed_tree = application.removed_scopes.map(|scopes| (NodeId(0), scopes));
     Ok(())
 }
 
@@ -74,13 +70,6 @@ impl Application<'_, '_> {
                 None => remove_tree(self.plan, &slot, id)?,
             }
             self.plan.effects.stale.nodes.push(id);
-        }
-        if let Some((_, scopes)) = self.plan.edits.removed_tree.take() {
-            let all = self.removed_scopes.take().unwrap_or(Some(BTreeSet::new()));
-            self.removed_scopes = Some(all.zip(scopes).map(|(mut all, more)| {
-                all.extend(more);
-                all
-            }));
         }
         self.plan.effects.stale.add_entry(&slot);
         if let Some(now) = self.now {
