@@ -67,6 +67,8 @@ impl Volume {
     /// What lies at some nodes now, in sight or not, in one view.
     #[doc(hidden)]
     pub fn trees_at<const N: usize>(&self, ids: [NodeId; N]) -> Result<[Tree; N]> {
+        // This brings their link counts up to date.
+        ids.iter().try_for_each(|id| self.attributes(*id).map(drop))?;
         let nodes = self.files().nodes.lock();
         let view = self.view();
         let tree = |id| {

@@ -80,8 +80,7 @@ impl Entry {
     }
 
     /// Whether it is a directory that may have names of hard-linked files below it.
-    #[doc(hidden)]
-    pub fn may_hold_links(&self) -> bool {
+    pub(crate) fn may_hold_links(&self) -> bool {
         self.inode.is_tracked()
     }
 

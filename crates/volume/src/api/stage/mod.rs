@@ -20,7 +20,7 @@ use crate::schema::{Inode, Number, Place, names_in};
 use crate::steps::create::create_hidden;
 use crate::steps::names::put_down;
 use crate::steps::trees::{Nested, clone_node};
-use crate::{Entry, Error, Kind, NodeId, NodePath, Result, Tree, Volume};
+use crate::{Entry, Error, Kind, NodeId, Result, Tree, Volume};
 
 /// While all of a new directory's entries are in use, adding another needs no lookup in the store.
 const RECENT_NODES: usize = 16 << 10;
@@ -48,13 +48,7 @@ impl Volume {
 
     /// Starts a stage with a clone of a file or directory. Snapshots inside it become writable.
     pub fn stage_from(&self, source: impl AsRef<Path>) -> Result<Stage> {
-        self.stage_from_at(&NodePath::from_root(source))
-    }
-
-    /// [`stage_from`](Volume::stage_from) for a path that starts at a node.
-    #[doc(hidden)]
-    pub fn stage_from_at(&self, source: &NodePath) -> Result<Stage> {
-        let source = Held::path(self, source.node, &source.below)?;
+        let source = Held::path(self, NodeId::ROOT, source.as_ref())?;
         Ok(Stage::new(self, self.change_for_node(None, |plan| clone_root(plan, source.id))?))
     }
 }
@@ -109,7 +103,8 @@ impl Stage {
     #[doc(hidden)]
     pub fn entry(&self, path: impl AsRef<Path>) -> Result<Option<Entry>> {
         let Some(found) = self.find(path.as_ref())? else { return Ok(None) };
-        let mut entry = self.tree_at(found.id)?.root();
+        let [tree] = self.volume.trees_at([found.id])?;
+        let mut entry = tree.root();
         entry.path = names_in(path.as_ref())?.into_iter().map(OsStr::from_bytes).collect();
         Ok(Some(entry))
     }
@@ -128,15 +123,7 @@ impl Stage {
 
     /// What has been staged so far.
     pub fn tree(&self) -> Result<Tree> {
-        self.tree_at(self.root)
-    }
-
-    fn tree_at(&self, id: NodeId) -> Result<Tree> {
-        let links = self.volume.attributes(id)?.links;
-        let nodes = self.volume.files().nodes.lock();
-        let (mut inode, body) = nodes.file(id).map(|file| (file.inode.clone(), file.body()))?;
-        inode.links = links;
-        Ok(Tree::new(self.volume.view(), nodes.locate(id)?.place, inode, body))
+        self.volume.trees_at([self.root]).map(|[tree]| tree)
     }
 }
 

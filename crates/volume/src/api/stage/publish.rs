@@ -49,16 +49,10 @@ impl Stage {
     /// [`Error::Exists`](crate::Error::Exists) if the destination does and is not to be replaced, or
     /// [`Error::Invalid`](crate::Error::Invalid) if the root would become a snapshot. The stage is then discarded.
     pub fn publish(self, destination: impl AsRef<Path>, publish: Publish) -> Result<Stale> {
-        self.publish_at(&NodePath::from_root(destination), publish)
+        self.publish_over(&NodePath::from_root(destination), Displace::Nothing, publish, None)
     }
 
-    /// [`publish`](Stage::publish) for a path that starts at a node.
-    #[doc(hidden)]
-    pub fn publish_at(self, destination: &NodePath, publish: Publish) -> Result<Stale> {
-        self.publish_copy(destination, publish, None)
-    }
-
-    /// The same for the copy of a snapshot, which keeps its provenance.
+    /// [`publish`](Stage::publish) for a path that starts at a node. The copy of a snapshot keeps its provenance.
     #[doc(hidden)]
     pub fn publish_copy(
         self,
