@@ -73,14 +73,19 @@ impl Clock {
 
     /// A new identity for a snapshot, given a number that is unique within the volume.
     pub(crate) fn identity(&self, unique: u64) -> Result<u128> {
-        if let Clock::Simulated(_) = self {
-            return Ok(unique.into());
+        match self {
+            Clock::System => random_identity(),
+            Clock::Simulated(_) => Ok(unique.into()),
         }
-        let mut bytes = [0; 16];
-        getrandom(&mut bytes[..], GetRandomFlags::empty())
-            .map_err(|errno| StoreError::Io(std::io::Error::from(errno).into()))?;
-        Ok(u128::from_le_bytes(bytes))
     }
+}
+
+/// An identity that no other snapshot has, in any volume.
+pub(crate) fn random_identity() -> Result<u128> {
+    let mut bytes = [0; 16];
+    getrandom(&mut bytes[..], GetRandomFlags::empty())
+        .map_err(|errno| StoreError::from(std::io::Error::from(errno)))?;
+    Ok(u128::from_le_bytes(bytes))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::links::LinkCheck;
 use super::plan::{lasting, tree_records};
 use crate::error::unless_damaged;
 use crate::schema::{Family, Inode, Mark, Number, Place, Record};
-use crate::time::Clock;
+use crate::time::random_identity;
 use crate::{Caller, Error, Kind, Result, Timestamp};
 
 const OUTSIDE: Error = Error::Corrupt("a record lies outside every tree");
@@ -19,8 +19,8 @@ struct Expected {
     current: Option<Place>,
     /// Directories whose records have not all been seen, each with its subdirectories so far.
     directories: BTreeMap<Place, (Inode, u32)>,
-    /// What the index should hold. Of a mark, only whether it has an identity is known.
-    marks: BTreeMap<Place, Mark>,
+    /// The clones that the index should list, each with whether it is a snapshot.
+    clones: BTreeMap<Place, bool>,
     links: LinkCheck,
     has_root: bool,
 }
@@ -41,7 +41,7 @@ impl Audit {
         }
         expected.links.finish(self)?;
         self.check_reservations()?;
-        self.check_index(expected.marks)
+        self.check_index(expected.clones)
     }
 
     fn check_record(&mut self, expected: &mut Expected, place: Place, value: &[u8]) -> Result<()> {
@@ -94,9 +94,7 @@ impl Audit {
 
     fn check_inode(&mut self, expected: &mut Expected, place: Place, inode: Inode) -> Result<()> {
         if inode.clone_root {
-            expected
-                .marks
-                .insert(place.clone(), Mark { identity: inode.snapshot_root.then_some(0), ..Mark::default() });
+            expected.clones.insert(place.clone(), inode.snapshot_root);
         }
         if !inode.is_directory() {
             return self.check_leaf(place.clone(), &place, &inode);
@@ -169,10 +167,10 @@ impl Audit {
         inode
     }
 
-    fn check_index(&mut self, mut expected: BTreeMap<Place, Mark>) -> Result<()> {
+    fn check_index(&mut self, mut expected: BTreeMap<Place, bool>) -> Result<()> {
         self.scan(self.view.range(lasting(Family::Index)), |audit, key, value| {
             let (place, mark) = (Place::decode(&key[1..])?, Mark::decode(value)?);
-            if expected.get(&place).is_some_and(|wanted| wanted.identity.is_some() == mark.identity.is_some()) {
+            if expected.get(&place) == Some(&mark.identity.is_some()) {
                 expected.remove(&place);
             } else {
                 audit.note(&place, "the index lists it wrongly as a clone");
@@ -180,11 +178,9 @@ impl Audit {
             }
             Ok(())
         })?;
-        for (place, mut mark) in expected {
+        for (place, is_snapshot) in expected {
             self.note(&place, "it is missing from the index of clones");
-            if let Some(identity) = &mut mark.identity {
-                *identity = Clock::System.identity(0)?;
-            }
+            let mark = Mark { identity: is_snapshot.then(random_identity).transpose()?, ..Mark::default() };
             self.repairs.put(place.prefix(Family::Index), mark.encode());
         }
         Ok(())

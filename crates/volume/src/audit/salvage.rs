@@ -12,7 +12,7 @@ use super::{Audit, Problem};
 use crate::change::{Chore, Serials};
 use crate::error::unless_damaged;
 use crate::schema::{Family, HEADER_KEY, Header, Inode, Litter, Mark, Number, Origin, Place, marks_below};
-use crate::time::Clock;
+use crate::time::random_identity;
 use crate::view::Cancel;
 use crate::{Error, NAME_BYTES_MAX, Result, Volume};
 
@@ -177,7 +177,7 @@ fn disown_snapshots(store: &Store, old: &Audit) -> Result<()> {
         // A snapshot of one file has been renamed if it was harmed.
         if mark.identity.is_some() && (is_harmed || old.view.get(place.record_key()).is_ok_and(|found| found.is_none()))
         {
-            mark.identity = Some(Clock::System.identity(0)?);
+            mark.identity = Some(random_identity()?);
             (mark.provenance, mark.pushed_to) = Default::default();
             batch.put(place.prefix(Family::Index), mark.encode());
         }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use pandofs_store::Batch;
 
-use super::survey::{Survey, keys_of_entries, survey};
+use super::survey::{Find, Survey, keys_of_entries, survey};
 use crate::change::Plan;
 use crate::links::{Ancestors, refuse};
 use crate::schema::{Family, Inode, Origin, Place, Scope};
@@ -72,18 +72,14 @@ fn clone_directory(
         clone_around_gaps(&mut plan.batch, family, from, to, &survey);
     }
 
-    // Each kept clone, and the directory of each gap, in the order of a walk.
-    let marks = survey.marks.iter().map(|(place, mark)| (place, Ok(mark)));
-    let mut visits: Vec<_> = marks.chain(survey.gaps.iter().map(|(place, gap)| (place, Err(gap.clones)))).collect();
-    visits.sort_by_key(|(place, _)| *place);
     let (mut ancestors, mut scopes) = (Ancestors::below(from, root), BTreeSet::from_iter(root.scopes()));
-    for (place, visit) in visits {
-        match visit {
-            Err(left_out) => {
+    for (place, find) in survey.in_order() {
+        match find {
+            Find::LeftOut(clones) => {
                 let directory = ancestors.go_to(&view, place, refuse)?;
-                directory.links = directory.links.saturating_sub(left_out).max(2);
+                directory.links = directory.links.saturating_sub(clones).max(2);
             }
-            Ok(_) if nested == Nested::Flatten => {
+            Find::Kept(_) if nested == Nested::Flatten => {
                 let inode = ancestors.go_to(&view, place, refuse)?;
                 (inode.clone_root, inode.snapshot_root) = (false, false);
                 let used = Vec::from_iter(inode.scopes());
@@ -92,7 +88,7 @@ fn clone_directory(
                     ancestors.track(used);
                 }
             }
-            Ok(mark) => {
+            Find::Kept(mark) => {
                 payload.put(Family::Index, from, &place.prefix(Family::Index), mark.encode());
                 if root.is_tracked() {
                     scopes.extend(ancestors.go_to(&view, place, refuse)?.scopes());

@@ -16,6 +16,24 @@ pub(super) struct Survey {
     pub(super) gaps: Vec<(Place, Gap)>,
 }
 
+/// What a survey has found at a place.
+pub(super) enum Find<'a> {
+    Kept(&'a Mark),
+    /// A gap in the directory there, of this many clones.
+    LeftOut(u32),
+}
+
+impl Survey {
+    /// Marks and gaps together, in the order of a walk.
+    pub(super) fn in_order(&self) -> Vec<(&Place, Find<'_>)> {
+        let kept = self.marks.iter().map(|(place, mark)| (place, Find::Kept(mark)));
+        let mut finds =
+            Vec::from_iter(kept.chain(self.gaps.iter().map(|(place, gap)| (place, Find::LeftOut(gap.clones)))));
+        finds.sort_by_key(|(place, _)| *place);
+        finds
+    }
+}
+
 /// With `leaves_out`, the directory's own clones become gaps, unless they lie in a snapshot of something else.
 pub(super) fn survey(plan: &mut Plan, place: &Place, inode: &Inode, leaves_out: bool) -> Result<Survey> {
     let (view, source, keys) = (plan.view(), (place.clone(), inode.number), place.keys(Family::Index));
