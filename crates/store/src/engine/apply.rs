@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::batch::{Batch, MAX_BATCH_BYTES, Operation, operations};
+use crate::batch::{MAX_BATCH_BYTES, Operation, operations};
 use crate::durable::skeleton::Declared;
 use crate::error::{Error, Result};
 use crate::memtable::{ENTRY_OVERHEAD_BYTES, Entry, Memtable, RangeMessage};
 use crate::message::Kind;
-use crate::read::{Frozen, LazyMemtable, Version, View};
+use crate::read::{Version, View};
 use crate::tree::{Edge, Reshaper};
 
 /// Clones within one batch can double what it holds again and again.
@@ -80,35 +80,4 @@ pub(super) fn apply(batch: &Encoded, memtable: &mut Memtable, version: &Arc<Vers
         }
     }
     Ok(effects)
-}
-
-/// Changes that were never written, to be seen over any later view of the same store.
-#[derive(Clone, Default)]
-pub struct Overlay(Memtable);
-
-impl View {
-    /// What this view would be after a batch. The store stays as it is, and may be read-only.
-    #[doc(hidden)]
-    pub fn with(mut self, batch: Batch) -> Result<View> {
-        batch.check_limits()?;
-        let encoded = Encoded { bytes: batch.encoded.into(), restored: batch.restored };
-        apply(&encoded, &mut self.active, &self.version)?;
-        Ok(self)
-    }
-
-    /// This view with an overlay on top, to which [`with`](Self::with) then adds.
-    #[doc(hidden)]
-    pub fn under(self, overlay: &Overlay) -> View {
-        let Self { active, mut version } = self;
-        let memtable = Arc::new(LazyMemtable::new(Box::new(|| active)));
-        let beneath = Frozen { memtable, sequence: u64::MAX, charged_bytes: 0, promised_bytes: 0 };
-        Arc::make_mut(&mut version).frozen.insert(0, beneath);
-        View { active: overlay.0.clone(), version }
-    }
-
-    /// The overlay of a view that [`under`](Self::under) made.
-    #[doc(hidden)]
-    pub fn into_overlay(self) -> Overlay {
-        Overlay(self.active)
-    }
 }
