@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::range::{Range, RangeRef};
 use crate::run::{Reader, Run};
-use crate::tree::{Edge, Node, Slice, SliceState};
+use crate::tree::{Edge, Node, Slice, SliceState, bytes_in};
 
 pub(super) enum Part<'a> {
     /// With all that lies below it.
@@ -30,12 +30,7 @@ impl<'a> Piece<'a> {
     /// Its share of what the run takes on the device.
     pub(super) fn device_bytes(self, reader: &Reader) -> u64 {
         let Self { run, range, size_bytes } = self;
-        let size_bytes = size_bytes.unwrap_or_else(|| {
-            let slice = Slice { state: SliceState::Unmeasured, ..Slice::whole(run.clone(), range) };
-            slice.measured(reader).iter().map(|slice| slice.size.bytes).sum()
-        });
-        let whole = run.size.bytes;
-        (u128::from(run.device_bytes()) * u128::from(size_bytes.min(whole)) / u128::from(whole)) as u64
+        run.share(run.device_bytes(), size_bytes.unwrap_or_else(|| bytes_in(run, range, reader)))
     }
 }
 

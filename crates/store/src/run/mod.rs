@@ -152,6 +152,11 @@ impl Run {
         self.layout.data_bytes as u64
     }
 
+    /// The share of `bytes` that falls to a part of the run with this size.
+    pub(crate) fn share(&self, bytes: u64, part_bytes: u64) -> u64 {
+        (u128::from(bytes) * u128::from(part_bytes.min(self.size.bytes)) / u128::from(self.size.bytes)) as u64
+    }
+
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         out.varint(self.origin);
         self.size.encode(out);

@@ -1,10 +1,12 @@
 //! The header work that needs a look at runs: measuring slices and choosing where to divide a leaf.
 
+use std::sync::Arc;
+
 use super::{Slice, SliceState, policy};
 use crate::message::Kind;
 use crate::options::Shape;
 use crate::range::{Cut, CutRef, Range, RangeRef};
-use crate::run::{Fetch, Purpose, Reader, Size};
+use crate::run::{Fetch, Purpose, Reader, Run, Size};
 
 impl Slice {
     /// The slice with its true size and the tightest range: nothing if it is empty, and more than one if its ends
@@ -63,6 +65,12 @@ impl Slice {
             Self { range, size, state: SliceState::Measured, ..self.clone() }
         }))
     }
+}
+
+/// How much of a run's size lies in a range of its own keys. Reads at most the two blocks at its ends.
+pub(crate) fn bytes_in(run: &Arc<Run>, range: Range, reader: &Reader) -> u64 {
+    let slice = Slice { state: SliceState::Unmeasured, ..Slice::whole(run.clone(), range) };
+    slice.measured(reader).iter().map(|piece| piece.size.bytes).sum()
 }
 
 /// The slices of a leaf, divided into leaves that are not oversized.

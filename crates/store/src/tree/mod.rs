@@ -14,6 +14,7 @@ mod verify;
 
 pub(crate) use census::{Census, Event};
 pub(crate) use layer::{Layer, Slice, SliceState};
+pub(crate) use measure::bytes_in;
 pub(crate) use node::{Draft, Edge, Node, Summary};
 pub(crate) use reshape::Reshaper;
 pub(crate) use rewrite::{Change, unique_nodes};

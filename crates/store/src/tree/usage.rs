@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Slice, SliceState};
+use super::{Slice, SliceState, bytes_in};
 use crate::range::{Range, overlapping, union};
 use crate::run::{Reader, Run};
 
@@ -53,13 +53,9 @@ impl<'a> Usage<'a> {
             let mut alike = self.slices[from..].iter().take_while(|(other, _)| other.start == range.start);
             visible += match alike.find(|(other, slice)| *other == range && slice.state != SliceState::Unmeasured) {
                 Some((_, slice)) => slice.size.bytes,
-                None => {
-                    let all = Slice { state: SliceState::Unmeasured, ..Slice::whole(self.run.clone(), range) };
-                    all.measured(reader).iter().map(|piece| piece.size.bytes).sum()
-                }
+                None => bytes_in(self.run, range, reader),
             };
         }
-        let whole = self.run.size.bytes;
-        (u128::from(bytes) * u128::from(visible.min(whole)) / u128::from(whole)) as u64
+        self.run.share(bytes, visible)
     }
 }
