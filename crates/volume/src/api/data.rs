@@ -89,8 +89,8 @@ impl Volume {
 
     /// Does what `copy_file_range` does, and returns how many bytes it copied; call it again for the rest.
     ///
-    /// Between equal offsets, 128 KiB or more of whole blocks are shared, holes included, at a cost that does not
-    /// depend on their number.
+    /// Between equal offsets, the whole blocks of more than 128 KiB are shared, holes included, at a cost that does
+    /// not depend on their number.
     ///
     /// # Errors
     /// [`Error::FileTooLarge`], or [`Error::Invalid`] if the two ranges overlap in one file.

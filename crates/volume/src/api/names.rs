@@ -55,7 +55,7 @@ impl Volume {
     ///
     /// # Errors
     /// [`Error::Exists`], [`Error::LinkToDirectory`], [`Error::CrossesSnapshot`], [`Error::TooManyLinks`], or
-    /// [`Error::NotFound`] if the file has been removed.
+    /// [`Error::NotFound`] if the file went with a tree that has been removed.
     pub fn link(&self, node: NodeId, parent: NodeId, name: impl AsRef<OsStr>) -> Result<Attributes> {
         let slot = Slot::given(parent, name)?;
         self.require_vacant(&slot)?;

@@ -38,7 +38,9 @@ impl Volume {
     /// Copies all that can be read into `new`, which must be empty and not in use, and makes it durable.
     ///
     /// A file that has lost part of its data, or its attributes, gets `.damaged` after its name and zeros in the gaps.
-    /// A snapshot that has lost anything gets a new identity.
+    /// A snapshot that has lost anything gets a new identity. A branch becomes a plain clone, and grants and
+    /// reservations are left behind.
+    ///
     /// To get past damage to the log or a short image, open this volume with [`Options::salvage`](crate::Options).
     ///
     /// # Errors

@@ -1,4 +1,4 @@
-//! The primitives from which values are built: the store's, with signed numbers and times added.
+//! The primitives from which values are built: the store's, with times added and the volume's errors.
 
 use pandofs_store::codec;
 

@@ -27,7 +27,7 @@ pub(crate) struct Inode {
     pub(crate) mode: u16,
     pub(crate) uid: u32,
     pub(crate) gid: u32,
-    /// A body's record always says one. Its names are counted from the back-references.
+    /// In a body's record it means nothing. Its names are counted from the back-references.
     pub(crate) links: u32,
     /// Zero for all but regular files.
     pub(crate) size_bytes: u64,
@@ -172,7 +172,8 @@ impl Inode {
         self.rare = Rare { device: *device, target: target.clone(), xattrs, scopes: scopes.clone() }.shared();
     }
 
-    /// Whether this is a directory that has, or once had, a hard link below it. It then has a parent pointer.
+    /// Whether this is a directory with a parent pointer. It gets one for a hard link, a grant, a branch or a branch's
+    /// source at or below it, and keeps it.
     pub(crate) fn is_tracked(&self) -> bool {
         !self.rare().scopes.is_empty()
     }

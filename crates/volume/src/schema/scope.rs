@@ -146,8 +146,8 @@ impl BackReference<'_> {
     }
 }
 
-/// Where a directory is, by its number. Only those with hard links below them have one. It holds only while the record
-/// that it leads to has that number.
+/// Where a directory is, by its number. Only [tracked](super::Inode::is_tracked) ones have a pointer. It holds only
+/// while the record that it leads to has that number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Pointer {
     /// The place with this one name.

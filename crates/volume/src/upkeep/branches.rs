@@ -10,7 +10,8 @@ use crate::links::Graph;
 use crate::schema::{Branch, Grant, directory_of};
 use crate::steps::trees::erase_start;
 
-/// Returns whether there were any. Removing such a directory always leaves litter, so this goes with that sweep.
+/// Returns whether there were any. Removing a branch always leaves litter, so this goes with that sweep. A dead grant
+/// can wait for the next one, since no other directory gets its number.
 pub(super) fn drop_dead(writer: &Writer) -> Result<bool> {
     let (view, graph, mut dead) = (writer.files().view(), Graph::default(), Vec::new());
     for pair in view.prefix(Grant::KEYS).chain(view.prefix(Branch::KEYS)) {
