@@ -4,5 +4,7 @@ pub(crate) mod identity;
 pub(crate) mod log;
 pub(crate) mod manifest;
 pub(crate) mod place;
+#[cfg(test)]
+mod sample;
 pub(crate) mod skeleton;
 pub(crate) mod superblock;

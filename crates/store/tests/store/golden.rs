@@ -1,5 +1,6 @@
-//! A stored image of format 1 with what only a crowded, busy store comes to hold: a run in several extents, and a log
-//! record whose first batches are in the checkpoint too. The volume's samples have the rest of the format.
+//! Stored images with what only a crowded, busy store comes to hold. That of format 1 has a run in several extents, and
+//! a log record whose first batches are in the checkpoint too. That of format 2 has a manifest with a map. The volume's
+//! samples have the rest of each format.
 
 use std::fs;
 
@@ -9,6 +10,7 @@ use pandofs_store::{Compression, Options, Store};
 use crate::support::*;
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-1-scattered-crashed.img.zst");
+const MAPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-2-mapped-closed.img.zst");
 const VALUES: u32 = 1280;
 
 pub(crate) fn options() -> Options {
@@ -42,6 +44,20 @@ fn the_sample_of_format_1_is_read_in_full_and_can_be_merged() {
     assert_sound(&store);
     store.reclaim().unwrap();
     assert!(contents(&store.view()) == expected());
+}
+
+#[test]
+fn the_sample_of_format_2_is_read_through_its_map_and_takes_writes() {
+    let device = SimDevice::from_bytes(zstd::decode_all(fs::File::open(MAPPED).unwrap()).unwrap(), 0);
+    let mut expected = Model::from([b"a".to_vec(), vec![b'x'; 600_000]].map(|key| (key, b"value".to_vec())));
+    for key in ["first", "second"] {
+        let store = Store::open_on(device.clone(), tiny()).unwrap();
+        assert_eq!((store.info().format_version, &*store.info().label), (2, "mapped"));
+        assert!(contents(&store.view()) == expected);
+        assert_sound(&store);
+        store.put(key, "new").unwrap();
+        expected.insert(key.into(), b"new".to_vec());
+    }
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub(crate) fn image(sample: &Sample) -> Vec<u8> {
     zstd::decode_all(fs::File::open(sample.path()).unwrap()).unwrap()
 }
 
-fn open(image: &[u8]) -> (SimDevice, Volume) {
+pub(crate) fn open(image: &[u8]) -> (SimDevice, Volume) {
     let device = SimDevice::from_bytes(image, 0);
     (device.clone(), sim::open(device, stepped()).unwrap())
 }
@@ -62,13 +62,29 @@ fn describe(out: &mut String, root: &Tree, entry: &Entry) -> std::fmt::Result {
 
 #[track_caller]
 pub(crate) fn assert_as_listed(volume: &Volume, sample: &Sample) {
-    let (found, listed) = (listing(volume), fs::read_to_string(LISTING).unwrap());
+    assert_reads_as(volume, &listing(volume), LISTING, sample.name);
+}
+
+/// Compares what was `found` in a sample with the listing at a path, and checks the volume.
+#[track_caller]
+pub(crate) fn assert_reads_as(volume: &Volume, found: &str, listing: &str, name: &str) {
+    let listed = fs::read_to_string(listing).unwrap();
     for (number, (found, listed)) in (1..).zip(found.lines().zip(listed.lines())) {
-        assert_eq!(found, listed, "{}, line {number}", sample.name);
+        assert_eq!(found, listed, "{name}, line {number}");
     }
-    assert_eq!(found.len(), listed.len(), "{}", sample.name);
+    assert_eq!(found.len(), listed.len(), "{name}");
     let report = volume.check().unwrap();
-    assert_eq!((report.problems, report.mendable), (vec![], 0), "{}", sample.name);
+    assert_eq!((report.problems, report.mendable), (vec![], 0), "{name}");
+}
+
+#[track_caller]
+pub(crate) fn assert_can_be_changed_and_emptied(volume: &Volume) {
+    let root = volume.view().tree("/").unwrap();
+    let numbers: Vec<u32> = root.walk().map(|entry| entry.unwrap().attributes.inode as u32).collect();
+    drop(root);
+    volume.write_file("new", b"new").unwrap();
+    assert!(!numbers.contains(&(volume.metadata("new").unwrap().inode as u32)), "a serial is used twice");
+    assert_space_returns(volume, MIB);
 }
 
 #[test]
@@ -94,12 +110,7 @@ fn the_samples_of_format_1_can_be_merged_changed_and_emptied() {
         let volume = reopen(&device, volume);
         assert_as_listed(&volume, sample);
 
-        let root = volume.view().tree("/").unwrap();
-        let numbers: Vec<u32> = root.walk().map(|entry| entry.unwrap().attributes.inode as u32).collect();
-        drop(root);
-        volume.write_file("new", b"new").unwrap();
-        assert!(!numbers.contains(&(volume.metadata("new").unwrap().inode as u32)), "a serial is used twice");
-        assert_space_returns(&volume, MIB);
+        assert_can_be_changed_and_emptied(&volume);
     }
 }
 

@@ -58,7 +58,7 @@ fn make_the_samples() -> Result<()> {
 }
 
 /// Bytes that compress well, and in which no two blocks are alike.
-fn text(word: &str, length_bytes: u64) -> Vec<u8> {
+pub(crate) fn text(word: &str, length_bytes: u64) -> Vec<u8> {
     let blocks = (0..).flat_map(|block| format!("{block} {}", word.repeat(4096)).into_bytes().into_iter().take(4096));
     blocks.take(length_bytes as usize).collect()
 }
