@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::{Guard, Options, Paused, SavedMount};
 
+const SAMPLE: &[u8] = include_bytes!("../tests/samples/handover-1.state");
 /// As many as the sample names.
 const DESCRIPTORS: usize = 6;
 
@@ -17,9 +18,14 @@ struct Line {
     mount: SavedMount,
 }
 
+/// Valid inputs to start from.
+pub fn samples() -> Vec<Vec<u8>> {
+    vec![SAMPLE.to_vec()]
+}
+
 /// Takes `input` as a line of JSON and the nodes after it, and does with each what a new server does before it serves.
-/// Errors are expected; a panic is a finding. `tests/samples/handover-1.state` is a seed.
-pub fn take_over(input: &[u8]) {
+/// Errors are expected; a panic is a finding.
+pub fn run(input: &[u8]) {
     let _ = accepts(input);
 }
 
@@ -51,16 +57,15 @@ fn accepts_nodes(nodes: &[u8]) -> bool {
 
 #[test]
 fn a_state_with_wrong_bytes_causes_no_panic() {
-    let sample = include_bytes!("../tests/samples/handover-1.state");
-    assert_eq!(accepts(sample), [true; 2]);
+    assert_eq!(accepts(SAMPLE), [true; 2]);
     for seed in 0..300 {
-        let (mut random, mut input) = (fastrand::Rng::with_seed(seed), sample.to_vec());
+        let (mut random, mut input) = (fastrand::Rng::with_seed(seed), SAMPLE.to_vec());
         for _ in 0..random.usize(1..8) {
-            let byte = &mut input[random.usize(..sample.len())];
+            let byte = &mut input[random.usize(..SAMPLE.len())];
             // A digit stays one, so that the JSON often stays whole.
             *byte = if byte.is_ascii_digit() { random.u8(b'0'..=b'9') } else { random.u8(..) };
         }
         println!("seed {seed}");
-        take_over(&input);
+        run(&input);
     }
 }
