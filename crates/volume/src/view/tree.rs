@@ -126,7 +126,8 @@ impl Tree {
     }
 
     /// The entries of files that have several names, in this tree or not, in the order of a walk.
-    pub(crate) fn linked(&self) -> impl Iterator<Item = Result<Entry>> + use<> {
+    #[doc(hidden)]
+    pub fn linked(&self) -> impl Iterator<Item = Result<Entry>> + use<> {
         let mut walk = self.walk();
         let entries = std::iter::from_fn(move || {
             let entry = walk.next()?;
