@@ -19,6 +19,7 @@ pub(super) fn run(trial: &mut Trial<'_>) -> Result<()> {
     let counts = trial.cold("links-grep", |_| tree::grep(&second_names))?;
     trial.agree("grep of the second names", &counts)?;
 
+    trial.filled_bytes = 0;
     trial.warm("links-clone", |subject| subject.clone_tree(&top, &clone))?;
     ensure!(linked_files(&clone.join("second"))? == counts.lines().count(), "the clone lacks links");
     trial.subject.remount()?;

@@ -38,6 +38,7 @@ pub(super) fn run(trial: &mut Trial<'_>) -> Result<()> {
     let counts = trial.cold("grep", |_| grep(&tree))?;
     trial.agree("grep", &counts)?;
 
+    trial.filled_bytes = 0;
     let clone = trial.subject.root.join("clone");
     trial.warm("clone-tree", |subject| subject.clone_tree(&tree, &clone))?;
     let cloned = run!("find", &clone, "-name", "Makefile")?;
