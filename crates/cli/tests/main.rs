@@ -16,6 +16,7 @@ mod manual;
 mod operating;
 mod posix;
 mod real_work;
+mod removed;
 mod reports;
 mod restart;
 mod snapshotter;

@@ -1,7 +1,7 @@
 //! Telling the kernel of changes that did not pass through it.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -16,6 +16,7 @@ use crate::channel::Channel;
 use crate::connection::Common;
 use crate::handover::Kernel;
 use crate::mount_point::MountPoint;
+use crate::remains::Remains;
 use crate::renames::Renames;
 use crate::resizes::Resizes;
 
@@ -31,14 +32,16 @@ pub(crate) struct KernelCache {
     mount_point: Arc<MountPoint>,
     pub(crate) renames: Arc<Renames>,
     pub(crate) resizes: Resizes,
-    /// Threads that wait while the kernel drops a large tree.
+    pub(crate) remains: Remains,
+    /// Threads that wait while the kernel drops removed trees.
     dropping: Mutex<Vec<JoinHandle<io::Result<()>>>>,
 }
 
 impl KernelCache {
     pub(crate) fn new(common: &Common, kernel: Kernel, channel: Arc<Channel>, mount_point: Arc<MountPoint>) -> Self {
         let (volume, renames) = (common.volume.clone(), common.renames.clone());
-        Self { volume, kernel, channel, mount_point, renames, resizes: Resizes::default(), dropping: Mutex::default() }
+        let (remains, (resizes, dropping)) = (Remains::new(volume.clone()), Default::default());
+        Self { volume, kernel, channel, mount_point, renames, resizes, remains, dropping }
     }
 
     pub(crate) fn invalidate(&self, stale: &Stale) -> io::Result<()> {
@@ -60,6 +63,12 @@ impl KernelCache {
         }
         for &node in &stale.nodes {
             outcome = outcome.and(self.channel.drop_pages(node, 0..u64::MAX));
+        }
+        // One that is in use stays cached below the replaced tree, until a lookup of its new name moves it.
+        for (node, (directory, name)) in &stale.rescued {
+            if self.volume.parent(*node).is_ok() && self.mount_point.reach(&self.volume, *node).is_err() {
+                self.remains.note_absent(*directory, name);
+            }
         }
         outcome
     }
@@ -84,16 +93,33 @@ impl KernelCache {
         while !thread.is_finished() && self.volume.live_nodes() + FIRST_NODES > nodes {
             thread::sleep(PROGRESS_POLL);
         }
+        self.keep_track_of(thread);
+        Ok(())
+    }
+
+    /// Leaves it to another thread to drop some names, since that waits for their directories' locks.
+    pub(crate) fn begin_dropping_each(&self, entries: Vec<(NodeId, OsString)>) -> io::Result<()> {
+        if !entries.is_empty() {
+            let channel = self.channel.clone();
+            let drop_each = move || entries.iter().try_for_each(|(parent, name)| channel.drop_entry(*parent, name));
+            self.keep_track_of(thread::Builder::new().name("drop".into()).spawn(drop_each)?);
+        }
+        Ok(())
+    }
+
+    fn keep_track_of(&self, thread: JoinHandle<io::Result<()>>) {
         let mut dropping = self.dropping.lock();
         dropping.retain(|thread| !thread.is_finished());
         dropping.push(thread);
-        Ok(())
+    }
+
+    pub(crate) fn is_dropping(&self) -> bool {
+        self.dropping.lock().iter().any(|thread| !thread.is_finished())
     }
 
     /// Waits for the kernel to drop the trees that have been removed. Returns whether it was at work on any.
     pub(crate) fn finish_dropping(&self, deadline: Option<Instant>) -> bool {
-        let is_dropping = || self.dropping.lock().iter().any(|thread| !thread.is_finished());
-        while is_dropping() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        while self.is_dropping() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             thread::sleep(10 * PROGRESS_POLL);
         }
         self.dropping.lock().extract_if(.., |thread| thread.is_finished()).count() > 0

@@ -44,6 +44,7 @@ mod pool;
 mod preload;
 mod primer;
 mod protocol;
+mod remains;
 mod renames;
 mod requests;
 mod resizes;

@@ -17,7 +17,7 @@ use crate::keeping::{Keeping, Kept};
 use crate::mappings::Frozen;
 use crate::mount_table::{self, Covering};
 use crate::statistics::RequestStatistics;
-use crate::{Guard, Options, device_at, usage};
+use crate::{Guard, Options, device_at, remains, usage};
 
 /// A write that finds the volume full waits this long for the kernel's caches, which may need a lock that it holds.
 const GIVE_WAY_PATIENCE: Duration = Duration::from_secs(10);
@@ -45,6 +45,14 @@ impl GivesWay for Server {
         self.copies.drop_spares(deadline);
         if self.main.cache.finish_dropping(Some(deadline)) {
             self.main.settle_forgets(deadline);
+        }
+        if self.volume().has_removed_trees() {
+            remains::sweep(self);
+            for connection in self.connections() {
+                connection.cache.finish_dropping(Some(deadline));
+                connection.settle_forgets(deadline);
+            }
+            self.volume().review_removed_trees();
         }
     }
 }
@@ -113,6 +121,7 @@ impl Server {
         // The mount's own connection comes last, since it may show any node, and each rename is followed only once.
         let connections = Vec::from_iter(self.showing(&stale.nodes));
         let outcomes = Vec::from_iter(connections.iter().rev().map(|connection| connection.invalidate(stale)));
+        self.common.housekeeping.note_removals();
         outcomes.into_iter().collect()
     }
 

@@ -18,6 +18,9 @@ pub struct Stale {
     /// Nodes whose attributes or listing changed.
     #[doc(hidden)]
     pub nodes: Vec<NodeId>,
+    /// Nodes that have left a tree as it was replaced, each with the directory and name that it had there.
+    #[doc(hidden)]
+    pub rescued: Vec<(NodeId, (NodeId, OsString))>,
     /// Whether a directory has gone that had nodes in it. Dropping its name may take long.
     #[doc(hidden)]
     pub has_cached_tree: bool,
@@ -29,11 +32,16 @@ impl Stale {
         self.nodes.push(slot.parent);
     }
 
+    pub(crate) fn add_rescued(&mut self, id: NodeId, from: &Slot) {
+        self.rescued.push((id, (from.parent, OsStr::from_bytes(&from.name).to_owned())));
+    }
+
     /// Adds what another call has outdated.
     #[doc(hidden)]
     pub fn add(&mut self, more: Stale) {
         self.entries.extend(more.entries);
         self.nodes.extend(more.nodes);
+        self.rescued.extend(more.rescued);
         self.has_cached_tree |= more.has_cached_tree;
     }
 }

@@ -252,7 +252,7 @@ impl Volume {
         }
     }
 
-    fn erase_abandoned(&self) {
+    pub(crate) fn erase_abandoned(&self) {
         if self.parts.upkeep.erase_abandoned()
             && let Err(error) = self.resume_migration()
         {

@@ -161,6 +161,7 @@ impl Copy {
             }
             connection.settle_forgets(Instant::now() + FORGET_PATIENCE);
         }
-        [door.tree, self.purpose.base].into_iter().for_each(|node| connection.volume.forget(node, 1));
+        connection.volume.throw_away(door.tree);
+        connection.volume.forget(self.purpose.base, 1);
     }
 }

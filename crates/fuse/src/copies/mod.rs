@@ -191,6 +191,7 @@ impl Copies {
         if rested != Rested::Taken {
             place.give_up();
             copy.discard();
+            self.common.housekeeping.note_removals();
         }
     }
 

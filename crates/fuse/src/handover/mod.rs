@@ -25,7 +25,7 @@ use crate::copies::Copy;
 use crate::jobs::Job;
 use crate::keeping::Kept;
 use crate::mount_point::MountPoint;
-use crate::{Guard, Mount, Options, Result, Server, Session};
+use crate::{Guard, Mount, Options, Result, Server, Session, remains};
 
 /// How long requests are first held up for those under way to be answered. Each further attempt has twice as long.
 const FIRST_HOLD: Duration = Duration::from_millis(50);
@@ -60,6 +60,8 @@ impl Mount {
         // All this may wait on the kernel, so requests are still served.
         let jobs = server.keeping.pause();
         self.stop_upkeep();
+        // The next server will not know which names the kernel has cached as absent.
+        remains::sweep(&server);
         let connections = server.connections();
         for connection in &connections {
             connection.cache.finish_dropping(None);

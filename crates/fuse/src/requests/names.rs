@@ -19,7 +19,10 @@ pub(super) fn lookup(context: &Context, mut request: Request, reply: &mut Reply)
             context.interest.note_lookup(directory, attributes.kind);
             context.primer.note_lookup(&request, context.hand_over(attributes, reply));
         }
-        Err(Error::NotFound) => _ = reply.absent_entry(),
+        Err(Error::NotFound) => {
+            context.cache.remains.note_absent(directory, name);
+            reply.absent_entry();
+        }
         Err(error) => return Err(error.into()),
     }
     Ok(())

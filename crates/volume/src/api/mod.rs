@@ -8,6 +8,7 @@ mod held;
 mod names;
 mod nodes;
 mod paths;
+mod removed;
 mod snapshots;
 mod stage;
 mod trees;

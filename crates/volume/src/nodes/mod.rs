@@ -9,6 +9,7 @@ mod id_hasher;
 mod location;
 mod node;
 mod offsets;
+mod removed;
 mod saved;
 mod stamps;
 mod table;

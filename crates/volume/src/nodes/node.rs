@@ -82,6 +82,10 @@ impl File {
         if let Home::Linked(body, _) = self.home { Some(body) } else { None }
     }
 
+    pub(super) fn is_removed_tree(&self) -> bool {
+        matches!(self.home, Home::Hidden(_)) && self.inode.links == 0 && self.inode.is_directory()
+    }
+
     pub(crate) fn set_count(&mut self, count: Count) {
         self.inode.links = count.shown();
         self.counted = if count.live > 0 { Counted::Live } else { Counted::Removed };

@@ -31,6 +31,8 @@ pub(crate) struct NodeTable {
     /// The names by which those have been found.
     aliases: BTreeSet<(NodeId, Slot)>,
     pinned: BTreeSet<NodeId>,
+    /// The roots of trees that have been removed, and wait for their last use to end.
+    pub(crate) removed: BTreeSet<NodeId>,
     stamps: Stamps,
     graph: Arc<Graph>,
     pub(crate) abandoned: Vec<Abandoned>,
@@ -40,9 +42,10 @@ pub(crate) struct NodeTable {
 
 impl NodeTable {
     pub(crate) fn new(root: Inode) -> NodeTable {
-        let (nodes, linked, aliases, pinned, graph, abandoned) = Default::default();
+        let (nodes, linked, aliases, pinned, removed, graph, abandoned) = Default::default();
+        let stamps = Stamps::new();
         let mut table =
-            NodeTable { nodes, linked, aliases, pinned, stamps: Stamps::new(), graph, abandoned, is_closed: false };
+            NodeTable { nodes, linked, aliases, pinned, removed, stamps, graph, abandoned, is_closed: false };
         table.insert_as(NodeId::ROOT, File::new(root, Home::Root, false));
         table
     }
@@ -75,6 +78,7 @@ impl NodeTable {
         for _ in 0..count {
             let (id, node) = (NodeId(input.varint()?), Node::restore(input)?);
             self.enter_home(id, &node.file.home);
+            self.removed.extend(node.file.is_removed_tree().then_some(id));
             if let Home::Named(slot) = &node.file.home {
                 names.push((slot.clone(), id));
             }
@@ -273,8 +277,9 @@ impl NodeTable {
     pub(crate) fn apply(&mut self, edits: Edits) -> Vec<NodeId> {
         for (id, file) in edits.files {
             let Ok(node) = self.node_mut(id) else { continue };
-            let home = file.home.clone();
+            let (home, is_removed_tree) = (file.home.clone(), file.is_removed_tree());
             let old = std::mem::replace(&mut node.file, file);
+            self.removed.extend(is_removed_tree.then_some(id));
             self.leave_home(id, &old.home);
             self.enter_home(id, &home);
         }
@@ -332,6 +337,9 @@ impl NodeTable {
             std::mem::swap(&mut new.offsets, &mut old.offsets);
             new.offsets.note_change();
         }
+        if self.removed.remove(&NodeId::ROOT) {
+            self.removed.insert(other);
+        }
         let mut moved = Vec::new();
         for (old, parent) in [(NodeId::ROOT, other), (other, NodeId::ROOT)] {
             let children = self.directory(parent).into_iter().flat_map(|directory| &directory.children);
@@ -367,7 +375,10 @@ impl NodeTable {
                     let aliases: Vec<Slot> = self.aliases(id).cloned().collect();
                     others.extend(aliases.iter().map(|slot| self.lose_sight_of(slot)));
                 }
-                Home::Hidden(hidden) => self.abandoned.push(Abandoned::Place(hidden)),
+                Home::Hidden(hidden) => {
+                    self.removed.remove(&id);
+                    self.abandoned.push(Abandoned::Place(hidden));
+                }
                 Home::Gone(Some(pin)) if pin.reserved_blocks > 0 => {
                     self.abandoned.push(Abandoned::Reservation(pin.reserved_blocks));
                 }
@@ -375,6 +386,14 @@ impl NodeTable {
             }
         }
         self.abandoned.len() > abandoned_before
+    }
+
+    /// Forgets a name of a hard-linked file, unless its directory is in use. Returns whether that has abandoned anything.
+    pub(super) fn shed_alias(&mut self, slot: &Slot) -> bool {
+        self.nodes.get(&slot.parent).is_some_and(|directory| directory.uses == 0) && {
+            self.lose_sight_of(slot);
+            self.release(slot.parent, 0)
+        }
     }
 
     fn remove_if_idle(&mut self, id: NodeId) -> Option<Node> {

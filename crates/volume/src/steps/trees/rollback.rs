@@ -134,6 +134,7 @@ fn move_neighbours(
         require_free(plan, &there)?;
         note_leaving(plan, &here, id)?;
         vacate(plan, id)?;
+        plan.effects.stale.add_rescued(id, &here);
         enter(plan, there, id, Payload::default())?;
         mark(plan, id, new_mark)?;
     }
