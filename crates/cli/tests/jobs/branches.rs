@@ -101,6 +101,34 @@ fn later_merges_carry_removals_and_reverts_to_each_target() {
 }
 
 #[test]
+fn a_reset_takes_nothing_back_from_a_target() {
+    let script = r#"
+        pandofs clone base other; pandofs branch base branch
+        add() { touch branch/$1; pandofs merge --into other branch; ls other | xargs; }
+        add a; pandofs reset branch; add b
+        touch branch/c; pandofs merge branch; touch branch/scrap; pandofs reset branch; add d
+        touch base/own; pandofs reset --to base branch; add e"#;
+    expect(script, "a file\na b file\na b c d file\na b c d e file\n").inspect(Mounted::check);
+}
+
+#[test]
+fn force_does_not_remove_what_is_excluded() {
+    let script = r#"
+        mkdir base/inner; echo kept > base/inner/note; pandofs branch base branch; rm -r branch/inner; touch branch/inner
+        fails 1 pandofs merge --force --exclude note branch; cat base/inner/note"#;
+    expect(script, "inner\nkept\n");
+}
+
+#[test]
+fn a_protected_directory_is_not_reset() {
+    if !is_root() {
+        return skip("chattr needs root");
+    }
+    let script = "mkdir empty; chattr +i base; fails 1 pandofs reset --to empty base; cat base/file";
+    expect(script, "real\n");
+}
+
+#[test]
 fn a_running_program_keeps_its_file_through_a_merge_and_a_reset() {
     let script = r#"
         cp /bin/cat base/program; pandofs branch base branch; mkfifo "$notes/input"

@@ -89,7 +89,6 @@ impl Merge<'_> {
                 continue;
             }
             let (in_branch, in_target) = (subtree(self.branch, &path)?, subtree(self.target, &path)?);
-            let is_plain_directory = |tree: &Tree| tree.root().is_directory() && !tree.root().attributes.read_only;
             let in_target = in_target.filter(is_plain_directory);
             match (&in_branch, &in_target) {
                 // Both have made this directory.
@@ -100,7 +99,6 @@ impl Merge<'_> {
                 (None, Some(kept)) if self.holds_excluded(kept, &path)? => {
                     paths.extend(children(&self.start.subtree(&path)?, &path)?);
                 }
-                // A file cannot take the place of a directory whose entries are to stay.
                 (Some(_), Some(kept)) if self.holds_excluded(kept, &path)? => self.claim(&path, true)?,
                 _ => self.decide_whole(&path, ours, in_branch)?,
             }
@@ -138,7 +136,7 @@ impl Merge<'_> {
     }
 
     fn claim(&mut self, path: &Path, is_contested: bool) -> Result<()> {
-        if is_contested && !self.rules.force {
+        if is_contested && (!self.rules.force || self.shelters_excluded(path)?) {
             self.conflicts.insert(path.to_owned());
             return Ok(());
         }
@@ -148,6 +146,13 @@ impl Merge<'_> {
             }
         }
         self.edits.take(path)
+    }
+
+    /// Even by force, nothing can take the place of a directory whose entries are to stay.
+    fn shelters_excluded(&self, path: &Path) -> Result<bool> {
+        subtree(self.target, path)?
+            .filter(is_plain_directory)
+            .map_or(Ok(false), |kept| self.holds_excluded(&kept, path))
     }
 
     /// Whether the target has the directory of a path.
@@ -175,6 +180,10 @@ impl Merge<'_> {
         let found = tree.walk().find(|entry| entry.as_ref().map_or(true, |entry| is_excluded(&path.join(&entry.path))));
         Ok(found.transpose()?.is_some())
     }
+}
+
+fn is_plain_directory(tree: &Tree) -> bool {
+    tree.root().is_directory() && !tree.root().attributes.read_only
 }
 
 fn children(directory: &Tree, path: &Path) -> Result<Vec<PathBuf>> {

@@ -53,6 +53,11 @@ impl Branch {
         view.get(Branch::key(root))?.map(|value| Branch::decode(&value)).transpose()
     }
 
+    /// The ids of all the starts that it keeps.
+    pub(crate) fn starts(&self) -> impl Iterator<Item = u64> {
+        [self.start].into_iter().chain(self.other_starts.iter().map(|(_, start)| *start))
+    }
+
     /// The start to merge from, into the source or into an `other` tree.
     pub(crate) fn start_for(&self, other: Option<Number>) -> u64 {
         let kept_for = |target| self.other_starts.iter().find(|(other, _)| *other == target).map(|(_, start)| *start);

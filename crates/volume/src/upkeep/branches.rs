@@ -26,8 +26,7 @@ pub(super) fn drop_dead(writer: &Writer) -> Result<bool> {
             let value = key.starts_with(Branch::KEYS).then(|| plan.view().get(key)).transpose()?.flatten();
             plan.batch.delete(key).allow(Need::CloneRemoval);
             let branch = value.and_then(|value| Branch::decode(&value).ok());
-            let starts = |branch: Branch| branch.other_starts.into_iter().map(|(_, start)| start).chain([branch.start]);
-            branch.into_iter().flat_map(starts).try_for_each(|start| erase_start(plan, start))
+            branch.iter().flat_map(Branch::starts).try_for_each(|start| erase_start(plan, start))
         })?;
     }
     Ok(!dead.is_empty())

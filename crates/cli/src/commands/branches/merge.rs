@@ -100,10 +100,14 @@ impl Merge {
         if conflicts.is_empty() {
             return Ok(());
         }
-        let cause = format!("not merged: both sides have changed {}", counted(conflicts.len() as u64, "path", "paths"));
-        Err(Failure::new(cause)
-            .advice("make those the same, or run `pandofs merge` with --exclude or --force")
-            .about(&self.branch))
+        let paths = counted(conflicts.len() as u64, "path", "paths");
+        let failure = match self.force {
+            true => Failure::new(format!("not merged: excluded files lie below {paths} that the branch replaces"))
+                .advice("move them away, or exclude those paths too"),
+            false => Failure::new(format!("not merged: both sides have changed {paths}"))
+                .advice("make those the same, or run `pandofs merge` with --exclude or --force"),
+        };
+        Err(failure.about(&self.branch))
     }
 }
 

@@ -32,7 +32,16 @@ impl Volume {
         let view = View::new(plan.view(), self.cancel().clone());
         let target = writable_tree(plan, &view, tree)?;
         let branch = Branch::load(view.store(), target.root().inode.number)?;
-        let Some(model) = model else { return Ok([target, start_at(&view, branch.ok_or(NOT_A_BRANCH)?.start)?]) };
+        let Some(model) = model else {
+            let branch = branch.ok_or(NOT_A_BRANCH)?;
+            let start = start_at(&view, branch.start)?;
+            rewind_other_starts(plan, (&target, branch), &start)?;
+            return Ok([target, start]);
+        };
+        // As with a removal, only what is no clone can be protected.
+        if !target.root().inode.clone_root {
+            target.root().inode.require_unprotected()?;
+        }
         if model != tree && plan.is_within(model, tree) {
             return Err(Error::Invalid("it holds what it is to be reset to; roll back with `pandofs clone --replace`"));
         }
@@ -55,16 +64,29 @@ impl Volume {
     pub(super) fn start_afresh(
         &self,
         plan: &mut Plan,
-        (tree, mut old): (&Tree, Branch),
+        (tree, old): (&Tree, Branch),
         model: &Tree,
         is_inside: bool,
     ) -> Result<u64> {
-        let first = old.other_starts.extract_if(.., |(target, _)| *target == Branch::ANY_OTHER).map(|(_, start)| start);
-        first.chain([old.start]).try_for_each(|start| erase_start(plan, start))?;
+        old.starts().try_for_each(|start| erase_start(plan, start))?;
         let nested = if is_inside { Nested::LeaveOutEarlier } else { Nested::Keep };
         let start = keep_start(plan, (model.place(), model.root().inode), nested)?;
-        let branch = Branch { start, started: self.clock().now(), ..old };
+        let branch = Branch { start, other_starts: Vec::new(), started: self.clock().now(), ..old };
         plan.batch.put(Branch::key(tree.root().inode.number), branch.encode());
         Ok(start)
     }
+}
+
+/// A reset discards changes, and does not undo them. So the next merge must not take them back from a tree that has
+/// received them. Those are the trees whose starts are later than the branch's own.
+fn rewind_other_starts(plan: &mut Plan, (tree, mut branch): (&Tree, Branch), start: &Tree) -> Result<()> {
+    let mut has_changed = false;
+    for (_, later) in branch.other_starts.iter_mut().filter(|(_, other)| *other > branch.start) {
+        erase_start(plan, *later)?;
+        (*later, has_changed) = (keep_start(plan, (start.place(), start.root().inode), Nested::Keep)?, true);
+    }
+    if has_changed {
+        plan.batch.put(Branch::key(tree.root().inode.number), branch.encode());
+    }
+    Ok(())
 }

@@ -107,6 +107,9 @@ pub(super) fn starts_of(view: &pandofs_store::View, root: &Inode) -> Result<Vec<
     let Some(branch) = root.is_tracked().then(|| Branch::load(view, root.number)).transpose()?.flatten() else {
         return Ok(Vec::new());
     };
-    let ids = [branch.start].into_iter().chain(branch.other_starts.iter().map(|(_, id)| *id));
-    ids.map(Place::start).map(|place| Ok((place.clone(), Inode::load(view, &place, Number::ZERO)?))).collect()
+    branch
+        .starts()
+        .map(Place::start)
+        .map(|place| Ok((place.clone(), Inode::load(view, &place, Number::ZERO)?)))
+        .collect()
 }
