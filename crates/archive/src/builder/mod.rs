@@ -7,7 +7,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use pandofs_volume::{Caller, Kind, Metadata, New, Stage, Timestamp};
+use pandofs_volume::{Kind, Metadata, New, Stage, Timestamp};
 
 use crate::entry::{ACCESS_ACL, Body, DEFAULT_ACL, Entry, SET_ID_BITS, data_bytes, split};
 use crate::summary::Omissions;
@@ -28,13 +28,22 @@ pub(crate) struct Builder {
     pub(crate) stage: Stage,
     dialect: Dialect,
     owner: Option<(u32, u32)>,
+    /// Who owns the directories that no entry names, unless `owner` does.
+    pub(crate) importer: (u32, u32),
     summary: Summary,
     omissions: Omissions,
 }
 
 impl Builder {
     pub(crate) fn new(stage: Stage, dialect: Dialect, owner: Option<(u32, u32)>) -> Builder {
-        Builder { stage, dialect, owner, summary: Summary::default(), omissions: Omissions::default() }
+        Builder {
+            stage,
+            dialect,
+            owner,
+            importer: (0, 0),
+            summary: Summary::default(),
+            omissions: Omissions::default(),
+        }
     }
 
     /// Gives the root the metadata that it has if no entry names it.
@@ -55,8 +64,7 @@ impl Builder {
     }
 
     fn make_implied_directory(&mut self, path: &Path) -> Result<()> {
-        let importer = if self.dialect == Dialect::Layer { Caller::default() } else { Caller::current() };
-        let (uid, gid) = self.owner.unwrap_or((importer.uid, importer.gid));
+        let (uid, gid) = self.owner.unwrap_or(self.importer);
         let now = Timestamp::now();
         let metadata = Metadata { mode: 0o755, uid, gid, accessed: now, modified: now, ..Metadata::default() };
         Ok(self.stage.put(path, New::Directory, &metadata)?)

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 
-use pandofs_volume::{Kind, NodeId, NodePath, Publish, Stage, Stale, Volume};
+use pandofs_volume::{Caller, Kind, NodeId, NodePath, Publish, Stage, Stale, Volume};
 use serde::{Deserialize, Serialize};
 pub use source::{ImageArchive, Source};
 
@@ -31,6 +31,8 @@ pub struct Import {
     pub read_only: bool,
     /// A uid and gid to own everything. A file whose owner changes loses its setuid and setgid bits.
     pub owner: Option<(u32, u32)>,
+    /// The uid and gid that own the directories which an archive has no entry for, if not those of this process.
+    pub importer: Option<(u32, u32)>,
     /// Do not add an image's layers to those that the volume keeps for other images to share.
     pub discard_layers: bool,
 }
@@ -71,6 +73,8 @@ impl Import {
 
     fn build_archive(&self, volume: &Volume, input: impl Read) -> Result<(Stage, Summary)> {
         let mut builder = Builder::new(volume.stage()?, Dialect::Archive, self.owner);
+        let Caller { uid, gid, .. } = Caller::current();
+        builder.importer = self.importer.unwrap_or((uid, gid));
         builder.reset_root()?;
         let mut reader = tar::Reader::new(input);
         while let Some(entry) = reader.next_entry()? {

@@ -165,3 +165,14 @@ fn progress_is_drawn_on_a_terminal() {
     );
     assert!(drawn.contains("Importing") && drawn.contains("Exporting"), "{drawn}");
 }
+
+#[test]
+fn directories_without_an_entry_belong_to_the_importer_and_not_to_the_server() {
+    let script = format!(
+        "fuse_device 666; echo user_allow_other > fuse.conf; mount --bind fuse.conf /etc/fuse.conf
+        mkdir -p implied; touch implied/file; tar -cf in.tar implied/file
+        {AS_USER} pandofs mount --create -o allow_other image mount
+        pandofs import in.tar mount/tree > /dev/null; stat -c %u mount mount/tree/implied; pandofs unmount mount"
+    );
+    isolated(&script).inspect(|owners| assert_eq!(owners, "65534\n0\n"));
+}

@@ -59,7 +59,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let mut settings = pandofs_archive::Import::default();
     settings.replace = arguments.replace;
     settings.read_only = arguments.read_only;
-    settings.owner = arguments.no_same_owner.then(Caller::current).map(|caller| (caller.uid, caller.gid));
+    let Caller { uid, gid, .. } = Caller::current();
+    settings.importer = Some((uid, gid));
+    settings.owner = settings.importer.filter(|_| arguments.no_same_owner);
     settings.discard_layers = arguments.no_keep_layers;
     let import = Import { tree: tree.address(), source_name, plan: source.plan(), settings };
 
