@@ -1,6 +1,8 @@
 //! Version 1 of the state is released, so its sample must go on meaning this. Never remake the sample.
 
 use super::*;
+use crate::control::{OFFER_IOCTL, TICKET_IOCTL};
+use crate::handles::Handle;
 
 const SAMPLE: &[u8] = include_bytes!("../../tests/samples/handover-1.state");
 const FIRST_COPY: u64 = 9 << 32 | 2;
@@ -97,4 +99,11 @@ fn the_sample_has_every_value() {
     let mut state: serde_json::Value = serde_json::from_slice(line).unwrap();
     let expected = SavedMount { main: main_connection(), jobs: jobs(), numbers: vec![(1 << 31 | 7, FIRST_COPY)] };
     assert_eq!(serde_json::from_value::<SavedMount>(state["mount"].take()).unwrap(), expected);
+}
+
+#[test]
+fn the_ioctls_and_the_handles_that_the_kernel_keeps_mean_what_they_did() {
+    assert_eq!([TICKET_IOCTL, OFFER_IOCTL], [0x8020_be70, 0x4004_be71]);
+    let meanings = [1, 2, 4].map(Handle).map(|handle| (handle.writes(), handle.is_direct()));
+    assert_eq!(meanings, [(false, false), (true, false), (false, true)]);
 }
