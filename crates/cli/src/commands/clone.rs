@@ -34,7 +34,7 @@ pub(crate) struct Arguments {
     /// What to clone
     #[arg(value_name = "SRC")]
     source: PathBuf,
-    /// The clone's own name, in the same volume; it may be an empty directory
+    /// The clone's own name, in the same volume; a directory may take the place of an empty one
     #[arg(value_name = "DST")]
     destination: PathBuf,
 }

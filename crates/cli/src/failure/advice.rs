@@ -13,13 +13,13 @@ pub(super) fn advice_for(error: &(dyn Error + 'static)) -> Option<&'static str> 
         return advice_for_store(error);
     }
     if let Some(errno) = error.downcast_ref::<rustix::io::Errno>() {
-        return advice_for_system(errno.kind());
+        return advice_for_system(&io::Error::from(*errno));
     }
-    advice_for_system(error.downcast_ref::<io::Error>()?.kind())
+    advice_for_system(error.downcast_ref()?)
 }
 
 const CHECK_THE_PATH: &str = "check the path";
-const NOT_A_VOLUME: &str = "check the path, or make a volume with `pandofs mkfs`";
+const NOT_A_VOLUME: &str = "check the path; if it is to hold a new volume, use `pandofs mkfs`";
 const UPGRADE: &str = "use a newer release of pandofs";
 const DAMAGED: &str = "`pandofs check` names what is affected, and `pandofs salvage` copies the rest to a new volume";
 
@@ -41,7 +41,7 @@ fn advice_for_volume(error: &VolumeError) -> Option<&'static str> {
 
 fn advice_for_store(error: &StoreError) -> Option<&'static str> {
     Some(match error {
-        StoreError::Io(error) => return advice_for_system(error.kind()),
+        StoreError::Io(error) => return advice_for_system(error),
         StoreError::NotAStore => NOT_A_VOLUME,
         StoreError::Unsupported(_) => UPGRADE,
         StoreError::InUse => "unmount it, or wait for the command that has it open",
@@ -56,10 +56,14 @@ fn advice_for_store(error: &StoreError) -> Option<&'static str> {
     })
 }
 
-fn advice_for_system(kind: io::ErrorKind) -> Option<&'static str> {
-    Some(match kind {
+fn advice_for_system(error: &io::Error) -> Option<&'static str> {
+    Some(match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::IsADirectory => CHECK_THE_PATH,
         io::ErrorKind::PermissionDenied if rustix::process::geteuid().is_root() => {
+            // Such a mount gives EACCES. EPERM has too many causes to name one.
+            if error.raw_os_error() == Some(libc::EPERM) {
+                return None;
+            }
             "run as its owner (without allow_other, a user's mount is closed even to root)"
         }
         io::ErrorKind::PermissionDenied => "check its owner and mode, or run as root",

@@ -1,6 +1,7 @@
 //! The process that outlasts everything in a job.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::io::PipeReader;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -79,6 +80,10 @@ fn become_command(enter: &mut dyn FnMut() -> Result<()>, command: &[OsString], s
         return failure.status(OWN_FAILURE);
     }
     let error = Command::new(&command[0]).args(&command[1..]).exec();
-    let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-    Failure::from(error).about(shown(&command[0])).status(status)
+    let failure = match error.kind() {
+        ErrorKind::NotFound => Failure::from(error).status(127),
+        ErrorKind::PermissionDenied => Failure::from(error).advice("name a file that you may execute").status(126),
+        _ => Failure::from(error).status(126),
+    };
+    failure.about(shown(&command[0]))
 }
