@@ -1,7 +1,7 @@
 //! Making the kernel forget removed trees that were in use when they went.
 //!
 //! Dropping a tree's name drops only those names below it that are not in use. The others stay cached when their use
-//! ends, and so do all that are looked up later, present or absent. Nobody can reach them, yet each keeps the whole tree.
+//! ends, and so do all that are looked up later, present or absent. Each of them keeps the whole tree.
 //! So they are dropped one by one. A name that is dropped while in use goes when that use ends.
 
 use std::collections::HashSet;

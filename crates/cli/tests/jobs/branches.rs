@@ -112,6 +112,17 @@ fn a_reset_takes_nothing_back_from_a_target() {
 }
 
 #[test]
+fn after_a_reset_an_exclusion_neither_costs_a_target_a_file_nor_keeps_one_from_it() {
+    let script = r#"
+        mkdir base/inner; pandofs clone base other; pandofs branch base branch; touch branch/inner/received
+        pandofs merge --into other branch; pandofs merge --exclude received branch
+        pandofs reset branch; pandofs merge --into other branch; ls other/inner | xargs
+        touch branch/inner/due; pandofs merge branch; touch branch/inner/more; pandofs merge --into other --exclude due branch
+        pandofs reset branch; pandofs merge --into other branch; ls other/inner | xargs"#;
+    expect(script, "received\ndue more received\n").inspect(Mounted::check);
+}
+
+#[test]
 fn force_does_not_remove_what_is_excluded() {
     let script = r#"
         mkdir base/inner; echo kept > base/inner/note; pandofs branch base branch; rm -r branch/inner; touch branch/inner

@@ -242,7 +242,15 @@ fn what_a_merge_leaves_out_comes_with_a_later_one() {
         for _ in 0..3 {
             change(&volume, &mut random, "branch", 5, &mut held);
             let options = MergeOptions { is_excluded: Some(&is_excluded), force: true, ..MergeOptions::default() };
-            assert!(matches!(merge(&volume, options), Merged::Done(_)));
+            let excluded = || states(&volume, "base").into_keys().filter(|path| is_excluded(path));
+            let before = BTreeSet::from_iter(excluded());
+            if let Merged::Conflicts(paths) = merge(&volume, options) {
+                for path in paths {
+                    assert_eq!(states(&volume, "branch")[&path].contents.0, Kind::File);
+                    assert!(before.iter().any(|kept| kept.starts_with(&path)), "{path:?} holds nothing excluded");
+                }
+            }
+            assert_eq!(BTreeSet::from_iter(excluded()), before);
         }
         assert!(matches!(merge(&volume, MergeOptions { force: true, ..MergeOptions::default() }), Merged::Done(_)));
         let contents =

@@ -9,11 +9,10 @@ use super::in_place::{Occupants, tree_of, writable_tree};
 use super::inspect::start_at;
 use crate::change::{Plan, Terms};
 use crate::links::Graph;
-use crate::nodes::Home;
 use crate::reconcile::{self, Rules};
-use crate::schema::{Branch, Number, Place};
-use crate::steps::names::{give_pointer, put_down};
-use crate::steps::trees::{Nested, apply, clone_node, erase_start, keep_start};
+use crate::schema::{Branch, Number};
+use crate::steps::names::give_pointer;
+use crate::steps::trees::{Nested, apply, erase_start, keep_edited_start, keep_start};
 use crate::{Error, NodeId, Result, Stale, Timestamp, Tree, View, Volume};
 
 /// How to merge.
@@ -74,7 +73,7 @@ impl Volume {
             }
             edits.displaced().try_for_each(occupants.may_displace)?;
 
-            let next = next_start(plan, (branch, &ours), &start, options.is_excluded, now)?;
+            let next = next_start(plan, &ours, &start, options.is_excluded, now)?;
             advance(plan, &mut record, other, next, now)?;
             plan.batch.put(Branch::key(ours.root().inode.number), record.encode());
             apply(plan, target, &edits, now)?;
@@ -90,24 +89,16 @@ impl Volume {
 /// Keeps the branch as it is now, except that excluded paths stay as they started: those have yet to be merged.
 fn next_start(
     plan: &mut Plan,
-    (id, branch): (NodeId, &Tree),
+    branch: &Tree,
     start: &Tree,
     is_excluded: Option<&dyn Fn(&Path) -> bool>,
     now: Timestamp,
 ) -> Result<u64> {
     let unmerged = is_excluded.map(|is_excluded| reconcile::reset_only(branch, start, is_excluded)).transpose()?;
-    let Some(unmerged) = unmerged.filter(|edits| !edits.is_empty()) else {
-        return keep_start(plan, (branch.place(), branch.root().inode), Nested::Keep);
-    };
-    // Edits need nodes. This draft has no use once the plan is over, and so is erased.
-    let hidden = plan.serial();
-    let (draft, payload) = clone_node(plan, id, Nested::Keep, &Place::hidden(hidden))?;
-    put_down(plan, draft, payload, Home::Hidden(hidden))?;
-    plan.see_own_writes()?;
-    apply(plan, draft, &unmerged, now)?;
-    plan.see_own_writes()?;
-    let inode = plan.file(draft)?.inode.clone();
-    keep_start(plan, (&Place::hidden(hidden), inode), Nested::Keep)
+    match unmerged.filter(|edits| !edits.is_empty()) {
+        Some(unmerged) => keep_edited_start(plan, branch, &unmerged, now),
+        None => keep_start(plan, (branch.place(), branch.root().inode), Nested::Keep),
+    }
 }
 
 /// Makes `next` the start for the source, or for an `other` target. Those of targets that have gone are erased.

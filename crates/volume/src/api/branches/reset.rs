@@ -6,9 +6,10 @@ use super::NOT_A_BRANCH;
 use super::in_place::{Occupants, tree_of, writable_tree};
 use super::inspect::start_at;
 use crate::change::{Plan, Terms};
+use crate::reconcile::Received;
 use crate::schema::Branch;
-use crate::steps::trees::{Nested, apply, erase_start, keep_start};
-use crate::{Error, NodeId, Result, Stale, Tree, View, Volume, reconcile};
+use crate::steps::trees::{Nested, apply, erase_start, keep_edited_start, keep_start};
+use crate::{Error, NodeId, Result, Stale, Timestamp, Tree, View, Volume, reconcile};
 
 impl Volume {
     /// Makes a directory the same as `model`, or a branch the same as its start, in place. A branch that is reset to
@@ -34,9 +35,8 @@ impl Volume {
         let branch = Branch::load(view.store(), target.root().inode.number)?;
         let Some(model) = model else {
             let branch = branch.ok_or(NOT_A_BRANCH)?;
-            let start = start_at(&view, branch.start)?;
-            rewind_other_starts(plan, (&target, branch), &start)?;
-            return Ok([target, start]);
+            rewind_other_starts(plan, &view, (&target, &branch), self.clock().now())?;
+            return Ok([target, start_at(&view, branch.start)?]);
         };
         // As with a removal, only what is no clone can be protected.
         if !target.root().inode.clone_root {
@@ -78,14 +78,20 @@ impl Volume {
 }
 
 /// A reset discards changes, and does not undo them. So the next merge must not take them back from a tree that has
-/// received them. Those are the trees whose starts are later than the branch's own.
-fn rewind_other_starts(plan: &mut Plan, (tree, mut branch): (&Tree, Branch), start: &Tree) -> Result<()> {
-    let mut has_changed = false;
-    for (_, later) in branch.other_starts.iter_mut().filter(|(_, other)| *other > branch.start) {
-        erase_start(plan, *later)?;
-        (*later, has_changed) = (keep_start(plan, (start.place(), start.root().inode), Nested::Keep)?, true);
+/// received them.
+fn rewind_other_starts(plan: &mut Plan, view: &View, (tree, old): (&Tree, &Branch), now: Timestamp) -> Result<()> {
+    let (start, mut branch) = (start_at(view, old.start)?, old.clone());
+    let first = start_at(view, old.start_for(Some(Branch::ANY_OTHER)))?;
+    for (_, id) in branch.other_starts.iter_mut().filter(|(target, _)| *target != Branch::ANY_OTHER) {
+        let other = start_at(view, *id)?;
+        let received = if *id > old.start { Received::AllThatDiffersFrom(&first) } else { Received::WhatIsIn(tree) };
+        let edits = reconcile::rewind(&other, &start, received)?;
+        if !edits.is_empty() {
+            let rewound = keep_edited_start(plan, &other, &edits, now)?;
+            erase_start(plan, std::mem::replace(id, rewound))?;
+        }
     }
-    if has_changed {
+    if branch.other_starts != old.other_starts {
         plan.batch.put(Branch::key(tree.root().inode.number), branch.encode());
     }
     Ok(())

@@ -11,4 +11,4 @@ pub(crate) use apply::apply;
 pub(crate) use clone::{Nested, clone_node};
 pub(crate) use publish::{Arrival, Displace, arrive, mark};
 pub(crate) use rollback::keep_clones;
-pub(crate) use start::{erase_start, keep_start};
+pub(crate) use start::{erase_start, keep_edited_start, keep_start};
