@@ -84,6 +84,13 @@ impl<'a> Plan<'a> {
         self.turn.serials.take()
     }
 
+    /// A serial for the scope of a clone. Scrambling often maps a serial's double to the double of its scope, which a
+    /// nested clone may have as a sum. Of two odd serials, neither is the other's double.
+    pub(crate) fn scope_serial(&mut self) -> u64 {
+        let serial = self.serial();
+        if serial % 2 == 1 { serial } else { self.serial() }
+    }
+
     pub(crate) fn has_reservations(&self) -> bool {
         self.turn.reserved_blocks > 0
     }

@@ -93,6 +93,11 @@ fn a_crash_leaves_a_prefix_of_the_calls() {
 }
 
 #[test]
+fn nested_clones_get_different_numbers_where_one_serial_could_be_twice_another() {
+    run(18_247);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for_seeds(0..5, |seed| assert_eq!(run(seed), run(seed)));
 }

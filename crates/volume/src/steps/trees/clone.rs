@@ -44,7 +44,7 @@ pub(super) fn clone_at(
     room_bytes: u64,
 ) -> Result<(Inode, Payload)> {
     (inode.clone_root, inode.snapshot_root, inode.reserved) = (false, false, false);
-    let number = inode.number.for_clone(plan.serial());
+    let number = inode.number.for_clone(plan.scope_serial());
     let payload = if inode.is_directory() {
         let shift = number.scope.minus(inode.number.scope);
         clone_directory(plan, from, &mut inode, nested, to, shift)?
