@@ -102,7 +102,10 @@ pub(crate) fn unlink(plan: &mut Plan, slot: &Slot, id: NodeId, body: Body) -> Re
     if left == Count::default() {
         return orphan(plan, id);
     }
-    plan.file(id)?.set_count(left);
+    let file = plan.file(id)?;
+    file.set_count(left);
+    // Names in removed trees keep the data, but whoever has unlinked the last of the others expects to see none.
+    file.inode.links = left.live;
     note_change(plan, id)?;
     if was_first && left == (Count { live: 1, removed: 0 }) && !plan.is_tight {
         return unshare(plan, slot, id, body);

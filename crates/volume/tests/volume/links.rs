@@ -1,7 +1,7 @@
 //! Trees in which every file is hard-linked, as pnpm, uv and Nix make them.
 
-use pandofs_volume::Volume;
 use pandofs_volume::sim::SimDevice;
+use pandofs_volume::{Result, Volume};
 
 use crate::support::*;
 
@@ -113,4 +113,25 @@ fn a_clone_that_is_removed_name_by_name_leaves_nothing_behind() {
     };
     let (early, late) = (cycle(1), cycle(50));
     assert!(late < early + 50, "a check has come to read {late} blocks in place of {early}");
+}
+
+#[test]
+fn a_name_in_a_removed_tree_does_not_count_once_the_last_other_is_unlinked() -> Result<()> {
+    let (_, volume) = new_volume(256 * MIB);
+    volume.create_directories("tree")?;
+    volume.write_file("tree/inside", b"text")?;
+    link(&volume, "tree/inside", "outside")?;
+    let [tree, file] = [volume.resolve("tree")?.node(), volume.resolve("outside")?.node()];
+    volume.remove_tree("tree")?;
+    assert_eq!(volume.attributes(file)?.links, 1);
+    unlink(&volume, "outside")?;
+    assert_eq!(volume.attributes(file)?.links, 0);
+    assert_clean(&volume);
+
+    volume.forget(file, 1);
+    let file = volume.lookup(tree, "inside")?.node();
+    assert_eq!(volume.read(file, 0, &mut [0; 9])?, 4);
+    [file, tree].into_iter().for_each(|node| volume.forget(node, 1));
+    assert_space_returns(&volume, MIB);
+    Ok(())
 }
