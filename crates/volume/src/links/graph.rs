@@ -28,6 +28,8 @@ pub(crate) struct Count {
     pub(crate) live: u32,
     /// Those in removed trees.
     pub(crate) removed: u32,
+    /// Whether something could not be read. That may hide any number of names.
+    pub(crate) is_unsure: bool,
 }
 
 impl Count {
@@ -100,11 +102,13 @@ impl Graph {
         view.prefix(body.back_references()).filter_map(move |pair| name(pair).transpose())
     }
 
-    /// Whatever cannot be read counts as a name, so that damage never makes a file look unwanted.
+    /// Whatever cannot be read counts as one name.
     pub(crate) fn count(&self, view: &View, body: Body) -> Result<Count> {
         let mut count = Count::default();
         for name in self.names(view, body) {
-            let is_removed = unless_damaged(name)?.is_some_and(|(site, _)| site.is_removed);
+            let name = unless_damaged(name)?;
+            count.is_unsure |= name.is_none();
+            let is_removed = name.is_some_and(|(site, _)| site.is_removed);
             *if is_removed { &mut count.removed } else { &mut count.live } += 1;
         }
         Ok(count)

@@ -25,7 +25,7 @@ pub(crate) fn link(plan: &mut Plan, id: NodeId, slot: &Slot) -> Result<()> {
     let (live_names, payload) = match file.home {
         Home::Linked(..) if file.counted == Counted::Live => (file.inode.links, Payload::default()),
         Home::Linked(body, _) => match count(plan, body)? {
-            Count { live: 0, removed: 0 } => return Err(Error::NotFound),
+            Count { live: 0, removed: 0, .. } => return Err(Error::NotFound),
             count => (count.live, Payload::default()),
         },
         Home::Hidden(_) | Home::Gone(_) if file.inode.links == 0 => {
@@ -93,12 +93,18 @@ pub(crate) fn unlink(plan: &mut Plan, slot: &Slot, id: NodeId, body: Body) -> Re
     let file = plan.file(id)?.clone();
     let was_first = matches!(&file.home, Home::Linked(_, Some(first)) if **first == *slot);
     let mut left = match file.counted {
-        Counted::Live if file.inode.links > 1 && !was_first => Count { live: file.inode.links, removed: 0 },
+        Counted::Live if file.inode.links > 1 && !was_first => Count { live: file.inode.links, ..Count::default() },
         _ => count(plan, body)?,
     };
     left.live = left.live.saturating_sub(1);
     remove_alias(plan, slot, body)?;
     plan.effects.chores.push(Chore::Drift);
+    if left.is_unsure {
+        // The sweep takes the file only when it has seen that no name is left.
+        plan.file(id)?.counted = Counted::Outdated;
+        leave_litter(plan, Some([body.scope].into()));
+        return note_change(plan, id);
+    }
     if left == Count::default() {
         return orphan(plan, id);
     }
@@ -107,7 +113,7 @@ pub(crate) fn unlink(plan: &mut Plan, slot: &Slot, id: NodeId, body: Body) -> Re
     // Names in removed trees keep the data, but whoever has unlinked the last of the others expects to see none.
     file.inode.links = left.live;
     note_change(plan, id)?;
-    if was_first && left == (Count { live: 1, removed: 0 }) && !plan.is_tight {
+    if was_first && left == (Count { live: 1, ..Count::default() }) && !plan.is_tight {
         return unshare(plan, slot, id, body);
     }
     Ok(())

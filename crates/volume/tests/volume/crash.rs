@@ -98,6 +98,11 @@ fn nested_clones_get_different_numbers_where_one_serial_could_be_twice_another()
 }
 
 #[test]
+fn an_unlink_that_cannot_read_the_other_names_leaves_them_their_file() {
+    run(28_596);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for_seeds(0..5, |seed| assert_eq!(run(seed), run(seed)));
 }
