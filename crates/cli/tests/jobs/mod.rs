@@ -17,10 +17,11 @@ const HELPERS: &str = r#"
     start() {
         rm -f "$notes"/*; mkfifo "$notes/go"
         pandofs run "$@" -- bash -c 'cd base; echo job > file; head -c 8M /dev/urandom > work; sync work
-            setsid sleep 1000 &> /dev/null & echo $! > "$0/daemon"; eval "$(cat "$0/go")"' "$notes" &
+            setsid sleep 1000 &> /dev/null & exec 9<> "$0/go"; echo $! > "$0/daemon"
+            read -rd "" command <&9; exec 9<&-; eval "$command"' "$notes" &
         run=$!; eventually '[[ -s $notes/daemon ]]'; daemon=$(< "$notes/daemon")
     }
-    resume() { echo "$1" > "$notes/go"; wait $run; }
+    resume() { printf '%s\0' "$1" > "$notes/go"; wait $run; }
     fails() { local status=0; "${@:2}" || status=$?; [[ $status == "$1" ]] || { echo "$*: status $status" >&2; return 1; }; }
 "#;
 
