@@ -45,7 +45,8 @@ impl Remains {
 
 /// Sets the kernel to work on what it caches of removed trees. It waits for nothing, so a serving thread may call it.
 pub(crate) fn sweep(server: &Server) {
-    let present = server.volume().review_removed_trees();
+    server.volume().erase_trees_kept_by_links();
+    let present = server.volume().names_in_removed_trees();
     for connection in server.connections() {
         let mut names = connection.cache.remains.take_absent();
         names.extend(present.iter().filter(|(directory, _)| connection.may_show(*directory)).cloned());

@@ -52,7 +52,7 @@ impl GivesWay for Server {
                 connection.cache.finish_dropping(Some(deadline));
                 connection.settle_forgets(deadline);
             }
-            self.volume().review_removed_trees();
+            self.volume().erase_trees_kept_by_links();
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What a call on a whole tree has changed behind the back of a cache.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 
 use crate::NodeId;
 use crate::nodes::Slot;
@@ -28,12 +27,12 @@ pub struct Stale {
 
 impl Stale {
     pub(crate) fn add_entry(&mut self, slot: &Slot) {
-        self.entries.push((slot.parent, OsStr::from_bytes(&slot.name).to_owned()));
+        self.entries.push(slot.to_entry());
         self.nodes.push(slot.parent);
     }
 
     pub(crate) fn add_rescued(&mut self, id: NodeId, from: &Slot) {
-        self.rescued.push((id, (from.parent, OsStr::from_bytes(&from.name).to_owned())));
+        self.rescued.push((id, from.to_entry()));
     }
 
     /// Adds what another call has outdated.

@@ -88,7 +88,9 @@ impl Drop for JobCopy {
         copies.in_use.lock().retain(|other| !Arc::ptr_eq(other, &copy));
         if self.fate != Fate::Saved {
             let is_wanted = self.fate == Fate::Spare && copy.may_be_reused();
-            self.copies.shelf.put(self.copy.clone(), is_wanted, move |place| copies.tend(&copy, place));
+            if self.copies.shelf.put(self.copy.clone(), is_wanted, move |place| copies.tend(&copy, place)).is_err() {
+                self.copies.discard(&self.copy);
+            }
         }
     }
 }
@@ -190,9 +192,13 @@ impl Copies {
         }
         if rested != Rested::Taken {
             place.give_up();
-            copy.discard();
-            self.common.housekeeping.note_removals();
+            self.discard(copy);
         }
+    }
+
+    fn discard(&self, copy: &Copy) {
+        copy.discard();
+        self.common.housekeeping.note_removals();
     }
 
     /// Lets the spares go whose bases have been removed.

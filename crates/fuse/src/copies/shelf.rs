@@ -1,5 +1,6 @@
 //! Where copies lie between jobs. Each has a thread, which works on it or sleeps until something is to become of it.
 
+use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
@@ -54,15 +55,16 @@ impl State {
 }
 
 impl Shelf {
-    /// Adds a copy, and starts its thread.
-    pub(super) fn put(self: &Arc<Self>, copy: Arc<Copy>, is_wanted: bool, tend: impl FnOnce(&Place) + Send + 'static) {
+    /// Adds a copy, and starts its thread. It fails, and adds nothing, if no thread can be had.
+    pub(super) fn put(
+        self: &Arc<Self>,
+        copy: Arc<Copy>,
+        is_wanted: bool,
+        tend: impl FnOnce(&Place) + Send + 'static,
+    ) -> io::Result<()> {
         let mut state = self.state.lock();
         let (shelf, number) = (self.clone(), state.next_number);
-        let Ok(thread) = thread::Builder::new().name("spare".into()).spawn(move || tend(&Place { shelf, number }))
-        else {
-            drop(state);
-            return copy.discard();
-        };
+        let thread = thread::Builder::new().name("spare".into()).spawn(move || tend(&Place { shelf, number }))?;
         state.entries.push(Entry { number, copy, thread: thread.thread().id(), is_wanted, is_resting: false });
         state.next_number += 1;
         state.threads.retain(|thread| !thread.is_finished());
@@ -70,6 +72,7 @@ impl Shelf {
         let surplus = state.entries.iter_mut().rev().filter(|entry| entry.is_wanted).skip(SPARES_MAX);
         surplus.for_each(|entry| entry.is_wanted = false);
         self.changed.notify_all();
+        Ok(())
     }
 
     /// Takes the spare that was used last. It waits for one that is being made ready, which is quicker than a cold start.

@@ -1,7 +1,6 @@
 //! What a cache above the volume must know in order to let removed trees go.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 
 use crate::{NodeId, Volume};
 
@@ -29,15 +28,19 @@ impl Volume {
         self.forget(tree, 1);
     }
 
-    /// Erases the removed trees that only hard links from outside were keeping. Returns the names in the others that have
-    /// nodes, each with its directory.
+    /// Erases the removed trees that only hard links from outside were keeping.
     #[doc(hidden)]
-    pub fn review_removed_trees(&self) -> Vec<(NodeId, OsString)> {
+    pub fn erase_trees_kept_by_links(&self) {
         let has_abandoned = self.files().nodes.lock().shed_removed_aliases();
         if has_abandoned {
             self.erase_abandoned();
         }
+    }
+
+    /// The names in removed trees that have nodes, each with its directory.
+    #[doc(hidden)]
+    pub fn names_in_removed_trees(&self) -> Vec<(NodeId, OsString)> {
         let names = self.files().nodes.lock().removed_names();
-        names.into_iter().map(|(slot, _)| (slot.parent, OsStr::from_bytes(&slot.name).to_owned())).collect()
+        names.iter().map(|(slot, _)| slot.to_entry()).collect()
     }
 }

@@ -1,7 +1,8 @@
 //! A file that is in use. A node knows its directory and its name, so renaming a tree changes one node.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use pandofs_store::View;
@@ -28,6 +29,11 @@ impl Slot {
     /// Checks a name that a caller gave.
     pub(crate) fn given(parent: NodeId, name: impl AsRef<OsStr>) -> Result<Slot> {
         Ok(Slot::new(parent, Place::given_name(name.as_ref())?))
+    }
+
+    /// The form in which a cache above the volume is told of it.
+    pub(crate) fn to_entry(&self) -> (NodeId, OsString) {
+        (self.parent, OsStr::from_bytes(&self.name).to_owned())
     }
 }
 

@@ -56,6 +56,11 @@ pub(crate) fn link_uncounted(plan: &mut Plan, id: NodeId, slot: &Slot) -> Result
 pub(crate) fn unlink_uncounted(plan: &mut Plan, slot: &Slot, id: NodeId, body: Body) -> Result<()> {
     note_leaving(plan, slot, id)?;
     remove_alias(plan, slot, body)?;
+    leave_to_sweep(plan, id, body)
+}
+
+/// The sweep takes a file only when it has seen that no name is left.
+fn leave_to_sweep(plan: &mut Plan, id: NodeId, body: Body) -> Result<()> {
     plan.file(id)?.counted = Counted::Outdated;
     leave_litter(plan, Some([body.scope].into()));
     Ok(())
@@ -100,9 +105,7 @@ pub(crate) fn unlink(plan: &mut Plan, slot: &Slot, id: NodeId, body: Body) -> Re
     remove_alias(plan, slot, body)?;
     plan.effects.chores.push(Chore::Drift);
     if left.is_unsure {
-        // The sweep takes the file only when it has seen that no name is left.
-        plan.file(id)?.counted = Counted::Outdated;
-        leave_litter(plan, Some([body.scope].into()));
+        leave_to_sweep(plan, id, body)?;
         return note_change(plan, id);
     }
     if left == Count::default() {

@@ -35,8 +35,9 @@ impl Volume {
         let branch = Branch::load(view.store(), target.root().inode.number)?;
         let Some(model) = model else {
             let branch = branch.ok_or(NOT_A_BRANCH)?;
-            rewind_other_starts(plan, &view, (&target, &branch), self.clock().now())?;
-            return Ok([target, start_at(&view, branch.start)?]);
+            let start = start_at(&view, branch.start)?;
+            rewind_other_starts(plan, &view, (&target, &branch), &start, self.clock().now())?;
+            return Ok([target, start]);
         };
         // As with a removal, only what is no clone can be protected.
         if !target.root().inode.clone_root {
@@ -79,13 +80,22 @@ impl Volume {
 
 /// A reset discards changes, and does not undo them. So the next merge must not take them back from a tree that has
 /// received them.
-fn rewind_other_starts(plan: &mut Plan, view: &View, (tree, old): (&Tree, &Branch), now: Timestamp) -> Result<()> {
-    let (start, mut branch) = (start_at(view, old.start)?, old.clone());
+fn rewind_other_starts(
+    plan: &mut Plan,
+    view: &View,
+    (tree, old): (&Tree, &Branch),
+    start: &Tree,
+    now: Timestamp,
+) -> Result<()> {
+    if old.other_starts.is_empty() {
+        return Ok(());
+    }
+    let mut branch = old.clone();
     let first = start_at(view, old.start_for(Some(Branch::ANY_OTHER)))?;
     for (_, id) in branch.other_starts.iter_mut().filter(|(target, _)| *target != Branch::ANY_OTHER) {
         let other = start_at(view, *id)?;
         let received = if *id > old.start { Received::AllThatDiffersFrom(&first) } else { Received::WhatIsIn(tree) };
-        let edits = reconcile::rewind(&other, &start, received)?;
+        let edits = reconcile::rewind(&other, start, received)?;
         if !edits.is_empty() {
             let rewound = keep_edited_start(plan, &other, &edits, now)?;
             erase_start(plan, std::mem::replace(id, rewound))?;
