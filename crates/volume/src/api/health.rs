@@ -12,10 +12,10 @@ impl Volume {
         self.files().store.id()
     }
 
-    /// Whether it takes changes: it was opened for writing, and has not failed.
+    /// Whether it takes changes: it was opened for writing, has not failed, and does not wait to be migrated.
     #[doc(hidden)]
     pub fn is_writable(&self) -> bool {
-        self.files().store.is_writable()
+        self.files().store.is_writable() && !self.files().has_overlay()
     }
 
     /// Whether a failure has turned it read-only.

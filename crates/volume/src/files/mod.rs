@@ -53,6 +53,11 @@ impl Files {
         }
     }
 
+    /// Whether readers see the result of a migration that has not been stored yet.
+    pub(crate) fn has_overlay(&self) -> bool {
+        self.overlay.read().is_some()
+    }
+
     /// Makes a change visible together with the overlay that goes with it.
     pub(crate) fn swap_overlay(&self, overlay: Option<Overlay>, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut current = self.overlay.write();

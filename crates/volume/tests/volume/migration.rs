@@ -64,12 +64,13 @@ fn a_stuck_image_says_how_much_it_needs_and_migrates_once_it_has_that() {
         assert!(matches!(refused, Err(Error::NotMigrated(1..))), "{refused:?}");
     }
     let volume = reopen(&device, volume);
-    assert!(listing(&volume) == listed);
+    assert!(listing(&volume) == listed && !volume.is_writable());
 
     let size_bytes = device.bytes().len() as u64 + needed_bytes(&volume).next_multiple_of(4 * KIB);
     device.enlarge(size_bytes);
     volume.grow(size_bytes).unwrap();
     assert!(volume.migration_refusal().is_none(), "{:?}", volume.migration_refusal());
+    assert!(volume.is_writable());
     let volume = reopen(&device, volume);
     assert!(listing(&volume) == listed);
     assert_space_returns(&volume, 256 * KIB);
