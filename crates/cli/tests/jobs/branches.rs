@@ -123,6 +123,17 @@ fn after_a_reset_an_exclusion_neither_costs_a_target_a_file_nor_keeps_one_from_i
 }
 
 #[test]
+fn what_a_reset_discards_has_no_bearing_on_what_a_target_keeps_or_is_due() {
+    let script = r#"
+        pandofs clone base other; pandofs branch base branch; deliver() { pandofs reset branch; pandofs merge --into other branch; }
+        echo work > branch/kept; pandofs merge --into other branch; pandofs merge --exclude kept branch
+        echo more >> branch/kept; deliver; cat other/kept
+        echo due > branch/due; pandofs merge branch; rm branch/due; deliver; cat other/due
+        echo second > branch/due; pandofs merge branch; pandofs merge --into other --exclude due branch; deliver; cat other/due"#;
+    expect(script, "work\ndue\nsecond\n").inspect(Mounted::check);
+}
+
+#[test]
 fn force_does_not_remove_what_is_excluded() {
     let script = r#"
         mkdir base/inner; echo kept > base/inner/note; pandofs branch base branch; rm -r branch/inner; touch branch/inner

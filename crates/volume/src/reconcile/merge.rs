@@ -15,7 +15,7 @@ pub(crate) struct Rules<'a> {
 
 /// How far two states of a path are apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Distance {
+enum Distance {
     Same,
     /// Only modification times differ. That gives way to any other change.
     Touched,
@@ -197,7 +197,7 @@ fn children(directory: &Tree, path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Compares two trees at and below a path. A file has changed too if it has gained or lost a name in its tree.
-pub(super) fn distance(one: &Tree, other: &Tree, path: &Path) -> Result<Distance> {
+fn distance(one: &Tree, other: &Tree, path: &Path) -> Result<Distance> {
     let (before, after) = match (subtree(one, path)?, subtree(other, path)?) {
         (None, None) => return Ok(Distance::Same),
         (Some(before), Some(after)) => (before, after),

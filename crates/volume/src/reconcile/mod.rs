@@ -6,12 +6,10 @@
 mod edits;
 mod merge;
 mod reset;
-mod rewind;
 
 pub(crate) use edits::{Edit, Edits, Likeness};
 pub(crate) use merge::{Rules, has_changed, merge};
 pub(crate) use reset::{renew, reset, reset_only};
-pub(crate) use rewind::{Received, rewind};
 
 use std::path::{Path, PathBuf};
 

@@ -36,13 +36,7 @@ pub(crate) fn renew<'a>(target: &'a Tree, model: &'a Tree, entries_max: usize) -
 }
 
 /// A directory that is kept takes the model's attributes, and the diff goes on inside it. All else is taken whole.
-pub(super) fn take_change(
-    edits: &mut Edits,
-    trees: [&Tree; 2],
-    changes: &mut Diff,
-    change: Change,
-    keeps: bool,
-) -> Result<()> {
+fn take_change(edits: &mut Edits, trees: [&Tree; 2], changes: &mut Diff, change: Change, keeps: bool) -> Result<()> {
     let snapshot = enclosing_snapshot(&change, trees)?;
     let Some(directory) = change.after.filter(|_| keeps && snapshot.is_none()) else {
         changes.skip_children();

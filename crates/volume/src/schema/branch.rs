@@ -3,7 +3,7 @@
 //! Both are keyed by the number of a directory that has a parent pointer. So they follow it through renames, a clone
 //! of it has none, and the sweep can tell when it has gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pandofs_store::View;
 
@@ -26,12 +26,26 @@ pub struct BranchTerms {
     pub labels: BTreeMap<String, String>,
 }
 
+/// How far a branch has been merged into another tree than its source. Each start is the id of a place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Target {
+    pub(crate) tree: Number,
+    /// Where the next merge into that tree starts from.
+    pub(crate) start: u64,
+    /// What takes the place of `start` if the branch is reset.
+    pub(crate) start_after_reset: u64,
+}
+
+impl Target {
+    /// Stands for the trees that it has never been merged into. Once the start has moved, they need the first one.
+    pub(crate) const ANY_OTHER: Number = Number::ZERO;
+}
+
 #[derive(Clone)]
 pub(crate) struct Branch {
     /// The id of the place that keeps the tree as it started.
     pub(crate) start: u64,
-    /// The same for each other tree than its source that it has been merged into, as of that merge.
-    pub(crate) other_starts: Vec<(Number, u64)>,
+    pub(crate) targets: Vec<Target>,
     pub(crate) started: Timestamp,
     pub(crate) source: Number,
     /// Where the source was. If that has been replaced, whatever lies there takes its part.
@@ -42,9 +56,6 @@ pub(crate) struct Branch {
 impl Branch {
     pub(crate) const KEYS: &[u8] = b"B";
 
-    /// Stands for the trees that it has never been merged into. Once the start has moved, they need the first one.
-    pub(crate) const ANY_OTHER: Number = Number::ZERO;
-
     pub(crate) fn key(root: Number) -> Vec<u8> {
         key_of(Branch::KEYS, root)
     }
@@ -53,15 +64,22 @@ impl Branch {
         view.get(Branch::key(root))?.map(|value| Branch::decode(&value)).transpose()
     }
 
-    /// The ids of all the starts that it keeps.
+    /// The ids of all the starts that it keeps, each once, and its own first.
     pub(crate) fn starts(&self) -> impl Iterator<Item = u64> {
-        [self.start].into_iter().chain(self.other_starts.iter().map(|(_, start)| *start))
+        let others = BTreeSet::from_iter(self.targets.iter().flat_map(|it| [it.start, it.start_after_reset]));
+        [self.start].into_iter().chain(others.into_iter().filter(|other| *other != self.start))
+    }
+
+    /// The starts for another tree than its source, whether or not it has been merged there.
+    pub(crate) fn target(&self, tree: Number) -> Target {
+        let kept_for = |tree| self.targets.iter().find(|target| target.tree == tree).copied();
+        let unmoved = Target { tree, start: self.start, start_after_reset: self.start };
+        Target { tree, ..kept_for(tree).or(kept_for(Target::ANY_OTHER)).unwrap_or(unmoved) }
     }
 
     /// The start to merge from, into the source or into an `other` tree.
     pub(crate) fn start_for(&self, other: Option<Number>) -> u64 {
-        let kept_for = |target| self.other_starts.iter().find(|(other, _)| *other == target).map(|(_, start)| *start);
-        other.and_then(|other| kept_for(other).or(kept_for(Branch::ANY_OTHER))).unwrap_or(self.start)
+        other.map_or(self.start, |tree| self.target(tree).start)
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
@@ -71,10 +89,11 @@ impl Branch {
         value.time(self.started, Timestamp::default());
         put_number(&mut value, self.source);
         value.counted(self.origin.bytes());
-        value.varint(self.other_starts.len() as u64);
-        for (target, start) in &self.other_starts {
-            put_number(&mut value, *target);
-            value.varint(*start);
+        value.varint(self.targets.len() as u64);
+        for target in &self.targets {
+            put_number(&mut value, target.tree);
+            value.varint(target.start);
+            value.varint(target.start_after_reset);
         }
         limit_bytes.inspect(|bytes| value.varint(*bytes));
         expires.inspect(|time| value.time(*time, Timestamp::default()));
@@ -89,8 +108,7 @@ impl Branch {
             return Err(MALFORMED);
         }
         let (source, origin) = (take_number(&mut decoder)?, Place::decode(decoder.counted()?)?);
-        let other_starts = (0..decoder.varint::<u32>()?).map(|_| Ok((take_number(&mut decoder)?, decoder.varint()?)));
-        let other_starts = other_starts.collect::<Result<_>>()?;
+        let targets = (0..decoder.varint::<u32>()?).map(|_| take_target(&mut decoder)).collect::<Result<_>>()?;
         let mut terms = BranchTerms {
             limit_bytes: (has & HAS_LIMIT != 0).then(|| decoder.varint()).transpose()?,
             expires: (has & HAS_EXPIRY != 0).then(|| decoder.time(Timestamp::default())).transpose()?,
@@ -100,8 +118,12 @@ impl Branch {
             let mut text = || String::from_utf8(decoder.counted()?.to_vec()).or(Err(MALFORMED));
             terms.labels.insert(text()?, text()?);
         }
-        Ok(Branch { start, other_starts, started, source, origin, terms })
+        Ok(Branch { start, targets, started, source, origin, terms })
     }
+}
+
+fn take_target(decoder: &mut Decoder) -> Result<Target> {
+    Ok(Target { tree: take_number(decoder)?, start: decoder.varint()?, start_after_reset: decoder.varint()? })
 }
 
 fn put_number(value: &mut Vec<u8>, number: Number) {
@@ -140,8 +162,8 @@ mod tests {
 
     #[test]
     fn an_unknown_flag_is_refused() {
-        let (started, terms, other_starts) = Default::default();
-        let branch = Branch { start: 7, other_starts, started, source: Number::ROOT, origin: Place::tree(), terms };
+        let (started, terms, targets) = Default::default();
+        let branch = Branch { start: 7, targets, started, source: Number::ROOT, origin: Place::tree(), terms };
         let mut value = branch.encode();
         assert!(Branch::decode(&value).is_ok());
         value[0] |= HAS_EXPIRY << 1;

@@ -39,7 +39,7 @@ mod scrub;
 mod update;
 
 pub use branch::BranchTerms;
-pub(crate) use branch::{Branch, Grant, directory_of};
+pub(crate) use branch::{Branch, Grant, Target, directory_of};
 pub(crate) use codec::{Decoder, Encode, MALFORMED};
 pub(crate) use data::{DataKey, checked_block, decode_extent, encode_extent};
 pub(crate) use header::{HEADER_KEY, Header};

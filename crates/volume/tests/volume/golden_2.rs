@@ -4,7 +4,9 @@ use std::fmt::Write;
 use std::fs;
 
 use pandofs_volume::sim::{self, SimDevice};
-use pandofs_volume::{BranchTerms, Entry, Flags, LocalTime, NodeId, Provenance, SnapshotSource, Timestamp, Volume};
+use pandofs_volume::{
+    BranchTerms, Entry, Flags, LocalTime, NodeId, Occupants, Provenance, SnapshotSource, Timestamp, Volume,
+};
 
 use crate::golden::{self, assert_can_be_changed_and_emptied, assert_reads_as, open};
 use crate::samples_2::{LISTING, RESERVED_BYTES, STATES, USERS, merge_job, path_of};
@@ -124,6 +126,19 @@ fn the_branch_in_the_samples_knows_how_far_it_was_merged_into_each_tree() {
             merge_job(&volume, target).unwrap();
             let found = ["first", "second", "third"].map(|name| volume.read_file(format!("{target}/{name}")).unwrap());
             assert_eq!(found, expected, "{state}, {target}");
+        }
+    }
+}
+
+#[test]
+fn the_branch_in_the_samples_knows_what_a_reset_means_for_each_tree() {
+    for state in STATES {
+        let (_, volume) = open(&image(state));
+        with_node(&volume, "job", |job| volume.reset(job, None, Occupants::NONE)).unwrap();
+        for (target, has_third) in [("other", false), ("later", true), ("untouched", false)] {
+            merge_job(&volume, target).unwrap();
+            let found = ["second", "third"].map(|name| volume.metadata(format!("{target}/{name}")).is_ok());
+            assert_eq!(found, [true, has_third], "{state}, {target}");
         }
     }
 }

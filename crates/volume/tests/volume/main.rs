@@ -23,6 +23,7 @@ mod samples_2;
 mod semantics;
 mod space;
 mod support;
+mod targets;
 mod threads;
 mod way_out;
 mod writes;

@@ -111,12 +111,14 @@ fn note_push(volume: &Volume, snapshot: &str, bucket: &str) -> Result<()> {
     volume.note_push(&NodePath::from_root(snapshot), identity, bucket)
 }
 
-/// `job` gets three starts: for its source, for `other`, and for all the rest, such as `untouched`.
+/// `job` gets a start for its source, one each for `other` and `later`, and one for all the rest, such as `untouched`.
 fn make_branches(volume: &Volume) -> Result<()> {
     volume.create_directories("source")?;
     volume.write_file("source/first", b"start")?;
     link(volume, "source/first", "source/first again")?;
-    ["other", "untouched"].into_iter().try_for_each(|name| volume.clone_tree("source", name, CLONE).map(drop))?;
+    ["other", "later", "untouched"]
+        .into_iter()
+        .try_for_each(|name| volume.clone_tree("source", name, CLONE).map(drop))?;
     let [source, job, layer, finished] = ["source", "job", "layer", "finished"].map(NodePath::from_root);
     let terms = BranchTerms {
         limit_bytes: Some(5 << 30),
@@ -132,6 +134,7 @@ fn make_branches(volume: &Volume) -> Result<()> {
         volume.write_file(format!("{target}/{name}"), b"changed since the merge")?;
     }
     volume.write_file("job/third", b"from the job")?;
+    merge_job(volume, "later")?;
     volume.write_file("layer/added", b"in a layer")?;
     volume.finish_branch(&layer, &finished, &BranchTerms::default())?;
     settle(volume);

@@ -7,13 +7,13 @@ use pandofs_store::Need;
 use super::NOT_A_BRANCH;
 use super::in_place::{Occupants, tree_of, writable_tree};
 use super::inspect::start_at;
+use super::starts::Merging;
 use crate::change::{Plan, Terms};
-use crate::links::Graph;
 use crate::reconcile::{self, Rules};
-use crate::schema::{Branch, Number};
+use crate::schema::Branch;
 use crate::steps::names::give_pointer;
-use crate::steps::trees::{Nested, apply, erase_start, keep_edited_start, keep_start};
-use crate::{Error, NodeId, Result, Stale, Timestamp, Tree, View, Volume};
+use crate::steps::trees::apply;
+use crate::{Error, NodeId, Result, Stale, View, Volume};
 
 /// How to merge.
 #[doc(hidden)]
@@ -56,7 +56,7 @@ impl Volume {
             }
             let view = View::new(plan.view(), self.cancel().clone());
             let (ours, theirs) = (tree_of(plan, &view, branch)?, writable_tree(plan, &view, target)?);
-            let mut record = Branch::load(view.store(), ours.root().inode.number)?.ok_or(NOT_A_BRANCH)?;
+            let record = Branch::load(view.store(), ours.root().inode.number)?.ok_or(NOT_A_BRANCH)?;
             let other = options.is_into_other.then(|| theirs.root().inode.number);
             let (start, now) = (start_at(&view, record.start_for(other))?, self.clock().now());
             if options.only_if_unchanged && reconcile::has_changed(&start, &theirs)? {
@@ -73,9 +73,8 @@ impl Volume {
             }
             edits.displaced().try_for_each(occupants.may_displace)?;
 
-            let next = next_start(plan, &ours, &start, options.is_excluded, now)?;
-            advance(plan, &mut record, other, next, now)?;
-            plan.batch.put(Branch::key(ours.root().inode.number), record.encode());
+            let merging = Merging { view: &view, branch: &ours, is_excluded: options.is_excluded, now };
+            merging.record(plan, &record, other)?;
             apply(plan, target, &edits, now)?;
             other.map(|_| give_pointer(plan, target)).transpose()?;
             plan.batch.allow_only(Need::Ordinary);
@@ -84,43 +83,4 @@ impl Volume {
         let outcome = self.carry_out(Terms::default(), steps)?;
         Ok(outcome.value.unwrap_or(Merged::Done(outcome.stale)))
     }
-}
-
-/// Keeps the branch as it is now, except that excluded paths stay as they started: those have yet to be merged.
-fn next_start(
-    plan: &mut Plan,
-    branch: &Tree,
-    start: &Tree,
-    is_excluded: Option<&dyn Fn(&Path) -> bool>,
-    now: Timestamp,
-) -> Result<u64> {
-    let unmerged = is_excluded.map(|is_excluded| reconcile::reset_only(branch, start, is_excluded)).transpose()?;
-    match unmerged.filter(|edits| !edits.is_empty()) {
-        Some(unmerged) => keep_edited_start(plan, branch, &unmerged, now),
-        None => keep_start(plan, (branch.place(), branch.root().inode), Nested::Keep),
-    }
-}
-
-/// Makes `next` the start for the source, or for an `other` target. Those of targets that have gone are erased.
-fn advance(plan: &mut Plan, record: &mut Branch, other: Option<Number>, next: u64, now: Timestamp) -> Result<()> {
-    let (view, graph) = (plan.files().view(), Graph::default());
-    for (target, start) in std::mem::take(&mut record.other_starts) {
-        if Some(target) == other || (target != Branch::ANY_OTHER && graph.is_dead(&view, target)?) {
-            erase_start(plan, start)?;
-        } else {
-            record.other_starts.push((target, start));
-        }
-    }
-    match other {
-        Some(target) => record.other_starts.push((target, next)),
-        None => {
-            record.started = now;
-            let old = std::mem::replace(&mut record.start, next);
-            match record.other_starts.iter().any(|(target, _)| *target == Branch::ANY_OTHER) {
-                true => erase_start(plan, old)?,
-                false => record.other_starts.push((Branch::ANY_OTHER, old)),
-            }
-        }
-    }
-    Ok(())
 }

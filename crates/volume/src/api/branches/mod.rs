@@ -6,6 +6,7 @@ mod inspect;
 mod merge;
 mod renew;
 mod reset;
+mod starts;
 mod terms;
 
 pub use in_place::Occupants;
@@ -88,7 +89,7 @@ impl Volume {
         let (root, origin) = (give_pointer(plan, root)?, plan.locate(source)?.place);
         let branch = Branch {
             start,
-            other_starts: Vec::new(),
+            targets: Vec::new(),
             started: self.clock().now(),
             source: give_pointer(plan, source)?,
             origin,

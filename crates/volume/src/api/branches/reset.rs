@@ -5,11 +5,11 @@ use pandofs_store::Need;
 use super::NOT_A_BRANCH;
 use super::in_place::{Occupants, tree_of, writable_tree};
 use super::inspect::start_at;
+use super::starts::{record_reset, replace_record};
 use crate::change::{Plan, Terms};
-use crate::reconcile::Received;
 use crate::schema::Branch;
-use crate::steps::trees::{Nested, apply, erase_start, keep_edited_start, keep_start};
-use crate::{Error, NodeId, Result, Stale, Timestamp, Tree, View, Volume, reconcile};
+use crate::steps::trees::{Nested, apply, keep_start};
+use crate::{Error, NodeId, Result, Stale, Tree, View, Volume, reconcile};
 
 impl Volume {
     /// Makes a directory the same as `model`, or a branch the same as its start, in place. A branch that is reset to
@@ -35,9 +35,8 @@ impl Volume {
         let branch = Branch::load(view.store(), target.root().inode.number)?;
         let Some(model) = model else {
             let branch = branch.ok_or(NOT_A_BRANCH)?;
-            let start = start_at(&view, branch.start)?;
-            rewind_other_starts(plan, &view, (&target, &branch), &start, self.clock().now())?;
-            return Ok([target, start]);
+            record_reset(plan, &target, &branch)?;
+            return Ok([target, start_at(&view, branch.start)?]);
         };
         // As with a removal, only what is no clone can be protected.
         if !target.root().inode.clone_root {
@@ -69,40 +68,10 @@ impl Volume {
         model: &Tree,
         is_inside: bool,
     ) -> Result<u64> {
-        old.starts().try_for_each(|start| erase_start(plan, start))?;
         let nested = if is_inside { Nested::LeaveOutEarlier } else { Nested::Keep };
         let start = keep_start(plan, (model.place(), model.root().inode), nested)?;
-        let branch = Branch { start, other_starts: Vec::new(), started: self.clock().now(), ..old };
-        plan.batch.put(Branch::key(tree.root().inode.number), branch.encode());
+        let branch = Branch { start, targets: Vec::new(), started: self.clock().now(), ..old.clone() };
+        replace_record(plan, tree, &old, &branch)?;
         Ok(start)
     }
-}
-
-/// A reset discards changes, and does not undo them. So the next merge must not take them back from a tree that has
-/// received them.
-fn rewind_other_starts(
-    plan: &mut Plan,
-    view: &View,
-    (tree, old): (&Tree, &Branch),
-    start: &Tree,
-    now: Timestamp,
-) -> Result<()> {
-    if old.other_starts.is_empty() {
-        return Ok(());
-    }
-    let mut branch = old.clone();
-    let first = start_at(view, old.start_for(Some(Branch::ANY_OTHER)))?;
-    for (_, id) in branch.other_starts.iter_mut().filter(|(target, _)| *target != Branch::ANY_OTHER) {
-        let other = start_at(view, *id)?;
-        let received = if *id > old.start { Received::AllThatDiffersFrom(&first) } else { Received::WhatIsIn(tree) };
-        let edits = reconcile::rewind(&other, start, received)?;
-        if !edits.is_empty() {
-            let rewound = keep_edited_start(plan, &other, &edits, now)?;
-            erase_start(plan, std::mem::replace(id, rewound))?;
-        }
-    }
-    if branch.other_starts != old.other_starts {
-        plan.batch.put(Branch::key(tree.root().inode.number), branch.encode());
-    }
-    Ok(())
 }
