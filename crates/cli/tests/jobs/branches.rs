@@ -142,6 +142,14 @@ fn force_does_not_remove_what_is_excluded() {
 }
 
 #[test]
+fn an_exclusion_does_not_reach_into_a_snapshot() {
+    let script = r#"
+        pandofs branch base branch; mkdir branch/inner; touch branch/inner/{left,taken}
+        pandofs clone --read-only branch/inner branch/snapshot; pandofs merge --exclude left branch; ls base/*/ | xargs"#;
+    expect(script, "base/inner/: taken base/snapshot/: left taken\n").inspect(Mounted::check);
+}
+
+#[test]
 fn a_protected_directory_is_not_reset() {
     if !is_root() {
         return skip("chattr needs root");

@@ -124,10 +124,10 @@ impl<'a> Edits<'a> {
         }
     }
 
-    /// Leaves the excluded paths out of the copies. That walks them.
+    /// Leaves the excluded paths out of the copies, except for snapshots, which stay whole. That walks them.
     fn prune(&mut self) -> Result<()> {
-        for (path, _) in self.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Copy(entry) if entry.is_directory()))
-        {
+        let is_prunable = |entry: &Entry| entry.is_directory() && !entry.attributes.read_only;
+        for (path, _) in self.edits.iter().filter(|(_, edit)| matches!(edit, Edit::Copy(entry) if is_prunable(entry))) {
             let mut walk = self.model.subtree(path)?.walk();
             walk.next();
             while let Some(entry) = walk.next().transpose()? {
