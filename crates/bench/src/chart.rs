@@ -30,6 +30,10 @@ impl Chart {
         self.cells.iter().find(|cell| cell.0 == row && cell.1 == column).map(|cell| cell.2)
     }
 
+    pub fn figures(&self) -> impl Iterator<Item = f64> {
+        self.cells.iter().map(|cell| cell.2)
+    }
+
     /// `{row: {column: figure}}`
     pub fn to_json(&self) -> Value {
         let row = |row: &String| -> Map<_, _> {

@@ -45,15 +45,18 @@ pub fn bars(chart: &Chart, path: &Path) -> Result<()> {
 
 /// One line for each row, with a bar for each column that reaches left of 1 for a loss and right of it for a lead.
 pub fn leads(chart: &Chart, path: &Path) -> Result<()> {
-    const DOUBLING_PIXELS: f64 = 72.0;
+    const AXIS_LEFT: i32 = 186;
+    const AXIS_PIXELS: f64 = 576.0;
     const THICKNESS_PIXELS: i32 = 11;
-    let x_of = |lead: f64| 330 + (lead.clamp(0.25, 64.0).log2() * DOUBLING_PIXELS) as i32;
+    let doublings = chart.figures().map(f64::log2).filter(|doublings| doublings.is_finite());
+    let (least, most) = doublings.fold((-1.0, 1.0), |(least, most), at| (at.floor().min(least), at.ceil().max(most)));
+    let x_of = |lead: f64| AXIS_LEFT + ((lead.log2().max(least) - least) / (most - least) * AXIS_PIXELS) as i32;
     let row_pixels = chart.columns.len() as i32 * THICKNESS_PIXELS + 7;
     let (top, bottom) = (84, 84 + chart.rows.len() as i32 * row_pixels);
     let page = SVGBackend::new(path, (820, bottom as u32 + 10)).into_drawing_area();
     page.fill(&WHITE)?;
     page.draw(&Text::new(chart.title.as_str(), (10, 12), (FONT, 20)))?;
-    for lead in (-2..=6).map(|doublings| 2f64.powi(doublings)) {
+    for lead in (least as i32..=most as i32).map(|doublings| 2f64.powi(doublings)) {
         let colour = if lead == 1.0 { BLACK } else { RGBColor(0xe0, 0xe0, 0xe0) };
         page.draw(&PathElement::new([(x_of(lead), top - 4), (x_of(lead), bottom)], colour))?;
         page.draw(&Text::new(format!("{lead}×"), (x_of(lead) - 8, top - 20), (FONT, 15)))?;
