@@ -63,7 +63,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
 fn print_text(Report { image, mount, volume }: &Report) -> Result<()> {
     let Description { space, tree, .. } = volume;
     let state = match (&volume.failure, mount) {
-        (Some(failure), _) => format!("read-only: {failure}"),
+        (Some(failure), _) => format!("read-only after a failure: {failure}"),
         (None, Some(MountReport { read_only: true, .. })) => "mounted read-only".into(),
         (None, Some(_)) => "mounted".into(),
         (None, None) => "not mounted".into(),
