@@ -4,7 +4,7 @@
 //! the same fan-out and keys like a volume's, but leaves of only a kilobyte.
 //!
 //! ```sh
-//! cargo run -p pandofs-store --example scale
+//! cargo run --release -p pandofs-store --example scale
 //! ```
 
 mod heap;
