@@ -88,3 +88,17 @@ fn a_finished_branch_holds_what_only_its_start_has() {
     assert!(volume.exclusive_bytes(&["done"]).unwrap() >= 4 * MIB);
     assert!(volume.view().space_of_clones("done").unwrap()[0].exclusive_bytes >= 4 * MIB);
 }
+
+#[test]
+fn the_start_of_a_removed_branch_holds_nothing_while_it_waits_for_the_sweep() {
+    let (_, volume) = new_volume(64 * MIB);
+    volume.create_directories("base").unwrap();
+    volume.write_file("base/file", &noise(1, 2 * MIB)).unwrap();
+    settle(&volume);
+    volume.clone_tree("base", "snapshot", SNAPSHOT).unwrap();
+    volume.branch(&[["base", "branch"].map(NodePath::from_root).into()], &BranchTerms::default()).unwrap();
+    volume.remove_tree("branch").unwrap();
+    unlink(&volume, "base/file").unwrap();
+    volume.seal().unwrap();
+    assert_eq!((volume.view().exclusive_bytes(&["snapshot"]).unwrap() + MIB / 2) / MIB, 2);
+}

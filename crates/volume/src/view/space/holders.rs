@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::error::unless_damaged;
-use crate::links::scopes_below;
-use crate::schema::{Branch, Family, Inode, Mark, Number, Place, Scope, marks_below};
+use crate::links::{Graph, scopes_below};
+use crate::schema::{Branch, Family, Inode, Mark, Number, Place, Scope, directory_of, marks_below};
 use crate::{Result, View};
 
 /// The number that stands for all of a volume that is in no clone. The clones follow it, depth first.
@@ -84,16 +84,18 @@ pub(super) fn prefixes_of(place: &Place, scopes: impl IntoIterator<Item = Scope>
     places.flat_map(|place| [Family::Data, Family::Metadata].map(|family| place.prefix(family))).collect()
 }
 
-/// The prefixes of the hidden places, and of the scopes and starts that only they use.
+/// The prefixes of the hidden places, of the starts that no visible branch has, and of the scopes that only they use.
 pub(super) fn prefixes_out_of_sight(view: &pandofs_store::View) -> Result<Vec<Vec<u8>>> {
-    let (mut prefixes, mut scopes) = (Vec::new(), BTreeSet::new());
+    let mut trees = starts_of_dead_branches(view)?;
     for pair in view.prefix(Place::HIDDEN_RECORDS) {
         let hidden = Place::of_record_key(&pair?.0)?;
         let root = Inode::load(view, &hidden, Number::ZERO)?;
-        for (place, inode) in starts_of(view, &root)?.into_iter().chain([(hidden, root)]) {
-            prefixes.extend(prefixes_of(&place, []));
-            scopes.extend(scopes_below(view, &place, &inode)?);
-        }
+        trees.extend(starts_of(view, &root)?.into_iter().chain([(hidden, root)]));
+    }
+    let (mut prefixes, mut scopes) = (Vec::new(), BTreeSet::new());
+    for (place, inode) in trees {
+        prefixes.extend(prefixes_of(&place, []));
+        scopes.extend(scopes_below(view, &place, &inode)?);
     }
     if !scopes.is_empty() {
         let visible = scopes_below(view, &Place::tree(), &Inode::load(view, &Place::tree(), Number::ZERO)?)?;
@@ -104,9 +106,23 @@ pub(super) fn prefixes_out_of_sight(view: &pandofs_store::View) -> Result<Vec<Ve
 
 /// The starts of the branch that has this root, if it is one, finished or not. That for its source is first.
 pub(super) fn starts_of(view: &pandofs_store::View, root: &Inode) -> Result<Vec<(Place, Inode)>> {
-    let Some(branch) = root.is_tracked().then(|| Branch::load(view, root.number)).transpose()?.flatten() else {
-        return Ok(Vec::new());
-    };
+    let branch = root.is_tracked().then(|| Branch::load(view, root.number)).transpose()?.flatten();
+    branch.map_or(Ok(Vec::new()), |branch| load_starts(view, &branch))
+}
+
+/// Those that the sweep has yet to erase.
+fn starts_of_dead_branches(view: &pandofs_store::View) -> Result<Vec<(Place, Inode)>> {
+    let (graph, mut starts) = (Graph::default(), Vec::new());
+    for pair in view.prefix(Branch::KEYS) {
+        let (key, value) = pair?;
+        if graph.is_dead(view, directory_of(&key)?)? {
+            starts.extend(load_starts(view, &Branch::decode(&value)?)?);
+        }
+    }
+    Ok(starts)
+}
+
+fn load_starts(view: &pandofs_store::View, branch: &Branch) -> Result<Vec<(Place, Inode)>> {
     branch
         .starts()
         .map(Place::start)
