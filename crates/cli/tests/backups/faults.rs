@@ -152,7 +152,8 @@ fn a_sweep_deletes_nothing_on_a_false_word_that_a_snapshot_is_missing() {
 }
 
 #[test]
-fn a_pull_whose_snapshot_is_removed_meanwhile_says_so() {
+#[ignore = "takes about 20 seconds"]
+fn soak_a_pull_whose_snapshot_is_removed_meanwhile_says_so() {
     let Some(store) = Store::new() else { return };
     let (here, there) = (image_of(1 << 10), Image::new());
     store.push(&here, "one").succeeds();

@@ -62,7 +62,8 @@ fn mounts_push_and_pull() {
 }
 
 #[test]
-fn the_hundredth_snapshot_costs_about_what_the_first_did() {
+#[ignore = "takes about 20 seconds"]
+fn soak_the_hundredth_snapshot_costs_about_what_the_first_did() {
     let Some(store) = Store::new() else { return };
     let here = image_of(4 << 20);
     store.push(&here, "one").succeeds();
