@@ -61,6 +61,8 @@ pub struct Batch {
     pub(crate) encoded: Vec<u8>,
     pub(crate) operations: usize,
     pub(crate) clones: usize,
+    /// The prefixes that they go to, together.
+    pub(crate) clone_name_bytes: usize,
     pub(crate) contents: Contents,
     /// One bit for each merge function that the batch names.
     pub(crate) functions: [u64; 4],
@@ -247,6 +249,7 @@ impl Batch {
     fn graft(&mut self, code: u8, from: &[u8], to: &[u8], suffixes: &Range) -> &mut Self {
         if !suffixes.as_ref().is_empty() {
             self.clones += 1;
+            self.clone_name_bytes += to.len();
             let out = self.begin(code, to.len());
             out.string(from);
             out.string(to);

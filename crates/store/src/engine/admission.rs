@@ -13,6 +13,9 @@ use crate::durable::manifest::Manifest;
 use crate::error::Result;
 use crate::space::{Allocator, Need, Promise};
 
+/// Each range delete adds headers for which nothing was promised, so only this many gather before a seal.
+const GATHERED_RANGES: usize = 32;
+
 pub(crate) struct Admission {
     leaf_bytes: u64,
     allocator: Arc<Allocator>,
@@ -58,7 +61,9 @@ impl Admission {
         // Even a tiny run takes two sectors, so within the reserve deletes gather before they are sealed.
         let uses_reserve = need != Need::Ordinary;
         let is_deep = uses_reserve || self.allocator.promise(0, Need::SharedRemoval).is_err();
-        let gathers = is_deep && self.versions.holds_few_points(self.leaf_bytes / 4);
+        // A range delete may free much once it is sealed, so none waits while an ordinary write is refused.
+        let most_ranges = if uses_reserve { GATHERED_RANGES } else { 0 };
+        let gathers = is_deep && self.versions.holds_little(self.leaf_bytes / 4, most_ranges);
         if gathers && let Ok(promise) = promise(need) {
             return Ok(promise);
         }

@@ -118,8 +118,8 @@ impl Sealer {
 
         let slices = sealed.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let layers: Vec<Layer> = slices.map(Layer::Slice).chain(frozen.memtable.range_layers(RangeRef::ALL)).collect();
-        let clones = layers.iter().filter_map(Layer::goto).count() as u64;
-        self.runs.allocator().expect_headers(clones * Allocator::clone_header_bytes(shape.leaf_bytes));
+        let header_bytes = |clone: &Edge| Allocator::clone_header_bytes(shape.leaf_bytes, 1, clone.prefix().len());
+        self.runs.allocator().expect_headers(layers.iter().filter_map(Layer::goto).map(header_bytes).sum());
         // Whoever finds the memtable gone must find its promise gone too, or would take the store for full.
         self.runs.allocator().release(frozen.promised_bytes);
         self.versions.finish_seal(layers);

@@ -118,10 +118,10 @@ impl Versions {
         self.state.read().active.has_removals()
     }
 
-    /// Whether the active memtable has only messages to single keys, and less than this of them.
-    pub(super) fn holds_few_points(&self, limit_bytes: u64) -> bool {
+    /// Whether the active memtable is smaller than this, and has no more than so many range messages.
+    pub(super) fn holds_little(&self, limit_bytes: u64, most_ranges: usize) -> bool {
         let active = &self.state.read().active;
-        active.charged_bytes < limit_bytes && !active.memtable().is_some_and(Memtable::has_range_messages)
+        active.charged_bytes < limit_bytes && active.memtable().map_or(0, Memtable::range_messages) <= most_ranges
     }
 
     /// Whether a memtable has a GOTO to such a node.

@@ -106,7 +106,8 @@ impl Writer {
                 break bytes;
             }
         };
-        let header_bytes = batch.clones as u64 * Allocator::clone_header_bytes(self.settings.shape.leaf_bytes);
+        let header_bytes =
+            Allocator::clone_header_bytes(self.settings.shape.leaf_bytes, batch.clones, batch.clone_name_bytes);
         let mut prepared = Prepared {
             writer: self,
             gate: Some(gate),

@@ -37,12 +37,31 @@ impl Ledger {
         let nesting = Nesting(parents);
         prefixes.sort_unstable();
         prefixes.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 = nesting.common(kept.1, next.1)).is_some());
-        let mut bytes = vec![0; parents.len()];
-        for claims in self.claims_by_run(&borders(&prefixes), nesting).into_values() {
-            divide(claims, nesting, |piece, holder| bytes[holder] += piece.device_bytes(&self.context.reader));
-        }
+        let mut bytes = self.innermost_bytes(&borders(&prefixes), nesting);
         for holder in (1..parents.len()).rev().filter(|holder| parents[*holder] != EVERYTHING) {
             bytes[parents[holder]] += bytes[holder];
+        }
+        bytes
+    }
+
+    /// Whether a run has a message to this key that no other key refers to, however few bytes that takes.
+    pub fn holds_alone(&self, key: &[u8]) -> bool {
+        const KEY: usize = 1;
+        let (alone, all) = (Range::inclusive(key, key), RangeRef::ALL);
+        let borders = [
+            (all.start, Some(EVERYTHING)),
+            (alone.start.as_ref(), Some(KEY)),
+            (alone.end.as_ref(), Some(EVERYTHING)),
+            (all.end, None),
+        ];
+        self.innermost_bytes(&borders, Nesting(&[EVERYTHING; 2]))[KEY] > 0
+    }
+
+    /// What each holder alone refers to, and no single holder inside it.
+    fn innermost_bytes(&self, borders: &[Border<'_>], nesting: Nesting) -> Vec<u64> {
+        let mut bytes = vec![0; nesting.0.len()];
+        for claims in self.claims_by_run(borders, nesting).into_values() {
+            divide(claims, nesting, |piece, holder| bytes[holder] += piece.device_bytes(&self.context.reader));
         }
         bytes
     }

@@ -53,8 +53,8 @@ impl Memtable {
         outcome.map(|_| Self { points: Points::of_sorted(entries), ranges: OrdMap::new() })
     }
 
-    pub(crate) fn has_range_messages(&self) -> bool {
-        !self.ranges.is_empty()
+    pub(crate) fn range_messages(&self) -> usize {
+        self.ranges.len()
     }
 
     /// Whether its messages to single keys come to no more than this. It looks at no more than that either.

@@ -73,7 +73,7 @@ impl<'a> Lookup<'a> {
             memtable.points.get(self.key).and_then(|entry| self.take(entry.kind, entry.shared_payload()))
         {
             self.progress = Progress::Found(base);
-        } else if memtable.has_range_messages()
+        } else if memtable.range_messages() > 0
             && let Some(message) = memtable.nearest_range(&Cut::before(self.key.to_vec()), Direction::Forward)
             && message.range.as_ref().contains(self.key)
         {

@@ -118,10 +118,13 @@ impl Allocator {
         (2 * leaf_bytes).max(256 << 10)
     }
 
-    /// The headers that a clone adds take memory, and later space in the manifest. Removing a tree takes a few clones,
-    /// and those must fit in the last eighth of the reserve whatever the shape.
-    pub(crate) fn clone_header_bytes(leaf_bytes: u64) -> u64 {
-        (Self::rewrite_bytes(leaf_bytes) / 64).min(leaf_bytes / 4).min(4 * SECTOR)
+    /// The headers that clones add take memory, and later space in the manifest. Removing a tree takes a few clones to
+    /// short names, and those must fit in the last eighth of the reserve whatever the shape.
+    pub(crate) fn clone_header_bytes(leaf_bytes: u64, clones: usize, name_bytes: usize) -> u64 {
+        // A manifest and its successor have two copies each, and may be twice as large as what they hold.
+        const COPIES: usize = 8;
+        let each_bytes = (Self::rewrite_bytes(leaf_bytes) / 64).min(leaf_bytes / 4).min(4 * SECTOR);
+        clones as u64 * each_bytes + (COPIES * name_bytes) as u64
     }
 
     /// Marks extents that the stored state names as in use.

@@ -137,6 +137,18 @@ impl<'a> Plan<'a> {
         plan_merge(node.slices().collect(), node.height == 0, shape)
     }
 
+    /// Some of a node's small slices, if it has too many, whatever else is due.
+    pub(crate) fn for_small_slices(node: &'a Node, shape: Shape) -> Option<Self> {
+        let is_small = |slice: &Slice| slice.size.bytes < shape.small_bytes() && slice.state != SliceState::Damaged;
+        let mut slices = Vec::from_iter(node.slices());
+        if slices.iter().filter(|slice| is_small(slice)).count() <= MAX_SLICES {
+            return None;
+        }
+        sink(&mut slices, is_small);
+        let window = best_window(&slices, |at| !is_small(slices[at]), shape)?;
+        Some(Self { slices, window, is_leaf: node.height == 0, urgency: 1 })
+    }
+
     pub(crate) fn whole_leaf(slices: Vec<&'a Slice>) -> Self {
         Self { window: 0..slices.len(), slices, is_leaf: true, urgency: 1 }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Slice, SliceState, bytes_in};
+use crate::codec::common_prefix_len;
 use crate::range::{Range, overlapping, union};
 use crate::run::{Reader, Run};
 
@@ -43,6 +44,14 @@ impl<'a> Usage<'a> {
     /// In the run's own keys.
     pub(crate) fn visible_ranges(&self) -> Vec<Range> {
         union(self.slices.iter().map(|(range, _)| range.clone()).collect())
+    }
+
+    /// What the translations of all slices in one of the visible ranges start with.
+    pub(crate) fn supplied_prefix(&self, visible: &Range) -> Vec<u8> {
+        let from = self.slices.partition_point(|(range, _)| range.start < visible.start);
+        let inside = self.slices[from..].iter().take_while(|(range, _)| range.start < visible.end);
+        let prefixes = inside.map(|(_, slice)| &slice.translation.prefix[..]);
+        prefixes.reduce(|common, next| &common[..common_prefix_len(common, next)]).unwrap_or_default().to_vec()
     }
 
     /// The part of `bytes` that stands for what is visible of the run.

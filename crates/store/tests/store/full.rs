@@ -115,6 +115,29 @@ fn removals_beside_a_snapshot_never_use_up_the_room_to_remove_it() {
     assert!(fill(&store, random, 3, false).len() > model.len() / 2);
 }
 
+/// Each removal is sealed by itself, and lands in a leaf whose other keys are shared.
+#[test]
+fn removals_in_many_clones_do_not_take_a_run_each() {
+    let random = &mut Rng::with_seed(6);
+    let (device, store) = create(SIZE_BYTES, &options().size_bytes(8 << 20));
+    let named = |clone: u8, key: u8| [0, clone, key];
+    (0..100).for_each(|key| write(&store, |batch| batch.put(named(0, key), noise(random, 1000))));
+    store.reclaim().unwrap();
+    (1..=100).for_each(|clone| write(&store, |batch| batch.clone_prefix([0, 0], [0, clone])));
+    fill(&store, random, 1, false);
+    let (mut model, full_bytes) = (contents(&store.view()), store.space().used_bytes);
+    for clone in 1..=100 {
+        write(&store, |batch| batch.delete(named(clone, 50)).delete_prefix(named(clone, 60)).use_reserve());
+        assert!(matches!(store.put([2], vec![0; 1 << 20]), Err(Error::Full)));
+        [50, 60].iter().for_each(|key| _ = model.remove(&named(clone, *key)[..]));
+    }
+    assert!(store.space().used_bytes < full_bytes + (128 << 10));
+    store.close().unwrap();
+    let store = Store::open_on(device, options()).unwrap();
+    assert!(contents(&store.view()) == model);
+    assert_sound(&store);
+}
+
 #[test]
 fn values_that_upserts_make_larger_are_refused_in_time() {
     struct Pad;

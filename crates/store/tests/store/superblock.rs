@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use pandofs_store::sim::SimDevice;
-use pandofs_store::{Error, Identity, MAX_LABEL_BYTES, Store};
+use pandofs_store::{Batch, Error, Identity, MAX_LABEL_BYTES, Store};
 
 use crate::golden;
 use crate::support::*;
@@ -97,10 +97,10 @@ fn sectors_of_map(image: &[u8]) -> Vec<usize> {
 #[test]
 fn a_manifest_may_lie_in_any_number_of_pieces() {
     let (options, random) = (tiny().leaf_bytes(1024).table_bytes(64 << 10), &mut Rng::with_seed(1));
-    let ((device, store), mut model) = (create(48 << 20, &options), Model::new());
+    let ((device, store), mut model) = (create(72 << 20, &options), Model::new());
     // Each value is a run of two sectors, and every other one is removed.
     for number in 0u16.. {
-        let (key, value) = ([&[0][..], &number.to_be_bytes()].concat(), noise(random, 1600));
+        let (key, value) = ([&[0][..], &number.to_be_bytes()].concat(), noise(random, 2600));
         match store.put(&key, &value) {
             Err(Error::Full) => break,
             outcome => outcome.unwrap(),
@@ -117,11 +117,17 @@ fn a_manifest_may_lie_in_any_number_of_pieces() {
     store.reclaim().unwrap();
     // Long names make the skeleton grow, and little else.
     let (source, value) = model.first_key_value().map(|(key, value)| (key.clone(), value.clone())).unwrap();
-    for _ in 0..100 {
+    loop {
         let name = [vec![1], noise(random, 60_000)].concat();
-        write(&store, |batch| batch.clone_prefix(&source, &name));
+        match store.write(Batch::new().clone_prefix(&source, &name).clone()) {
+            Err(Error::Full) => break,
+            outcome => outcome.unwrap(),
+        }
         model.insert(name, value.clone());
     }
+    // The clones have left room for the next manifest.
+    write(&store, |batch| batch.delete_prefix(&source).use_reserve());
+    model.remove(&source);
     store.reclaim().unwrap();
     store.close().unwrap();
 

@@ -38,6 +38,23 @@ fn a_view_with_a_batch_shows_it_and_leaves_the_store_alone() {
     assert!(contents(&view) == model && contents(&store.view()) == stored && model != stored);
 }
 
+/// The keys compress to about a byte each, which rounding would hide in a difference of two sizes.
+#[test]
+fn a_key_is_held_alone_however_small_it_is_and_whatever_starts_with_it() {
+    let (_, store) = create(64 << 20, &tiny().leaf_bytes(128 << 10).block_bytes(16 << 10));
+    write(&store, |batch| batch.put("base/main", "shared"));
+    store.reclaim().unwrap();
+    for clone in 0..100 {
+        write(&store, |batch| batch.clone_prefix("base/", format!("{clone}/")).put(format!("{clone}/main.o"), ""));
+    }
+    store.seal().unwrap();
+    let ledger = store.view().ledger();
+    for clone in 0..100 {
+        let is_alone = |name: &str| ledger.holds_alone(format!("{clone}/{name}").as_bytes());
+        assert_eq!(["main.o", "main", "absent"].map(is_alone), [true, false, false]);
+    }
+}
+
 #[test]
 fn space_that_is_set_aside_is_there_when_all_other_is_gone() {
     let (random, options) = (&mut Rng::with_seed(1), tiny().leaf_bytes(128 << 10).block_bytes(16 << 10));

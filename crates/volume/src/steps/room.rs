@@ -35,7 +35,8 @@ fn earned_need(view: &View, doomed: (&Place, &Inode, Option<Body>)) -> Result<Op
     Ok(match unless_damaged(exclusive_bytes(view, &[doomed]))? {
         Some(AMPLE_BYTES..) => Some(Need::CloneRemoval),
         Some(BLOCK_BYTES..) | None => Some(Need::Removal),
-        Some(_) => (view.exclusive_bytes(&[doomed.0.record_key()]) > 0).then_some(Need::Removal),
+        Some(1..) if !doomed.1.is_directory() => Some(Need::Removal),
+        Some(_) => view.ledger().holds_alone(&doomed.0.record_key()).then_some(Need::Removal),
     })
 }
 

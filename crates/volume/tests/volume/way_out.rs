@@ -133,6 +133,42 @@ fn a_full_volume_always_has_a_way_out() {
     assert!(refusals.get() > 0, "no seed has used up a share of the reserve");
 }
 
+#[test]
+fn tiny_runs_merge_in_a_leaf_that_has_no_room_to_be_rewritten() {
+    run_small(165);
+}
+
+/// Each file is smaller than a run, and its record lies in a leaf that is otherwise shared.
+fn remove_small_files_of_clones(clones: u64, files: u64, with_refused_writes: bool) {
+    let (device, options) = (SimDevice::new(32 * MIB, 0), stepped().leaf_bytes(512 << 10));
+    let mut scene = Scene { device, options, random: Rng::with_seed(0), names: Vec::new() };
+    let volume = scene.build(1000).unwrap();
+    let mut paths = Vec::new();
+    for number in 0..clones {
+        volume.clone_tree("monday", format!("clone {number}"), CLONE).unwrap();
+        paths.extend((0..files).map(|file| format!("clone {number}/project/{file}.o")));
+    }
+    paths.iter().for_each(|path| volume.write_file(path, &noise(scene.random.u64(..), 200)).unwrap());
+    cram(&volume, "filler");
+    scene.wear(&volume, true);
+    for path in paths {
+        unlink(&volume, &path).unwrap_or_else(|error| panic!("{path}: {error}"));
+        if with_refused_writes {
+            assert!(!fits(volume.write_file("late", &noise(0, 8 * MIB))));
+        }
+    }
+    scene.try_ways_out(&volume);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn soak_small_files_of_many_clones_can_all_be_removed() {
+    for (clones, files) in [(100, 5), (200, 12), (600, 1)] {
+        remove_small_files_of_clones(clones, files, false);
+        remove_small_files_of_clones(clones, files, true);
+    }
+}
+
 /// The clones come with no checkpoint between them, so the manifest grows by much at once.
 fn remove_and_roll_back(count: u32, rounds: u32) {
     let (device, options) = (SimDevice::new(16 * MIB, 0), stepped().leaf_bytes(512 << 10));

@@ -9,8 +9,8 @@ use super::worklist::{Effort, Verdict};
 use crate::device::SECTOR;
 use crate::engine::run_writer::RunWriter;
 use crate::error::{Error, Result};
-use crate::range::{Direction, Translation};
-use crate::run::{ReadHint, Reader, Run, RunCursor};
+use crate::range::{Direction, Range, Translation};
+use crate::run::{Builder, ReadHint, Reader, Run, RunCursor};
 use crate::space::{Allocator, Need};
 use crate::tree::{Draft, Layer, Node, Slice, SliceState, Usage};
 
@@ -33,8 +33,7 @@ pub(super) fn compact_runs(root: &mut Root, writer: &RunWriter, effort: Effort) 
     if successors.is_empty() {
         return Ok(false);
     }
-    let on_the_way = census.with_ancestors(successors.keys().flat_map(|id| census.holders(*id)));
-    root.rewrite(|node| on_the_way.contains(&node.id), |node| repoint(node, &successors).map(|draft| vec![draft]));
+    repoint(root, &successors, |slice, run| Slice { run: run.clone(), ..slice.clone() });
     Ok(true)
 }
 
@@ -52,27 +51,44 @@ fn judge<'a>(usage: Usage<'a>, reader: &Reader) -> Option<Verdict<(u64, Usage<'a
 fn compact(usage: &Usage<'_>, visible_bytes: u64, reader: &Reader, writer: &RunWriter) -> Result<Option<Arc<Run>>> {
     let (mut builder, same_keys) = (writer.builder(visible_bytes), Translation::default());
     for range in usage.visible_ranges() {
-        let cursor = RunCursor::open(reader, usage.run, &same_keys, range.as_ref(), Direction::Forward, ReadHint::Once);
-        let Some(mut cursor) = cursor.map_err(|fault| fault.error)? else { continue };
-        while cursor.advance(reader).map_err(|fault| fault.error)? {
-            if let Some(fault) = cursor.fault {
-                return Err(fault.error);
-            }
-            let (kind, payload) = cursor.message();
-            builder.add(cursor.key(), kind, payload);
-        }
+        copy_range(usage.run, &same_keys, &range, reader, &mut builder)?;
     }
     // It can come out larger if it was compressed better than the store now compresses.
     let built = builder.finish().filter(|built| built.device_bytes() <= usage.run.device_bytes());
     built.map(|built| Ok(writer.write(built, Some(usage.run.origin), Some(Need::Compaction))?.run)).transpose()
 }
 
-/// The node with its slices moved to the runs that replace theirs, if any do.
-fn repoint(node: &Node, successors: &HashMap<u64, Arc<Run>>) -> Option<Draft> {
-    let moved = |layer: &Layer| match layer.slice().and_then(|slice| Some((slice, successors.get(&slice.run.id)?))) {
-        Some((slice, run)) => Layer::Slice(Slice { run: run.clone(), state: SliceState::Unmeasured, ..slice.clone() }),
+/// Adds the messages of a range, under the keys that `translation` takes to the run.
+pub(super) fn copy_range(
+    run: &Arc<Run>,
+    translation: &Translation,
+    range: &Range,
+    reader: &Reader,
+    builder: &mut Builder,
+) -> Result<()> {
+    let cursor = RunCursor::open(reader, run, translation, range.as_ref(), Direction::Forward, ReadHint::Once);
+    let Some(mut cursor) = cursor.map_err(|fault| fault.error)? else { return Ok(()) };
+    while cursor.advance(reader).map_err(|fault| fault.error)? {
+        if let Some(fault) = cursor.fault {
+            return Err(fault.error);
+        }
+        let (kind, payload) = cursor.message();
+        builder.add(cursor.key(), kind, payload);
+    }
+    Ok(())
+}
+
+/// Moves every slice of the runs that have a successor, which are given by id. `moved` tells where to.
+pub(super) fn repoint<T>(root: &mut Root, successors: &HashMap<u64, T>, moved: impl Fn(&Slice, &T) -> Slice) {
+    let census = &root.survey().0.census;
+    let on_the_way = census.with_ancestors(successors.keys().flat_map(|id| census.holders(*id)));
+    let move_layer = |layer: &Layer| match layer.slice().and_then(|old| Some((old, successors.get(&old.run.id)?))) {
+        Some((old, successor)) => Layer::Slice(Slice { state: SliceState::Unmeasured, ..moved(old, successor) }),
         None => layer.clone(),
     };
-    let has_any = node.slices().any(|slice| successors.contains_key(&slice.run.id));
-    has_any.then(|| Draft { layers: node.layers.iter().map(moved).collect(), ..node.draft() })
+    let move_layers = |node: &Node| {
+        let has_any = node.slices().any(|slice| successors.contains_key(&slice.run.id));
+        has_any.then(|| vec![Draft { layers: node.layers.iter().map(move_layer).collect(), ..node.draft() }])
+    };
+    root.rewrite(|node| on_the_way.contains(&node.id), move_layers);
 }

@@ -27,6 +27,10 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
+    fn input_bytes(&self) -> u64 {
+        policy::total(self.plan.inputs()).bytes
+    }
+
     /// Clones of one node often have the same layers. They then share the merge, and so the result.
     fn is_same_merge(&self, other: &Self) -> bool {
         self.plan.inputs() == other.plan.inputs() && self.plan.is_bottom() == other.plan.is_bottom()
@@ -53,6 +57,11 @@ impl Merges {
         self.count.load(Relaxed)
     }
 
+    /// A job that may use the reserve is always tried, since it may write far less than it reads.
+    pub(super) fn has_room_for(&self, job: &Job<'_>) -> bool {
+        job.need != Need::Ordinary || self.runs.allocator().promise(job.input_bytes(), job.need).is_ok()
+    }
+
     /// Runs the first of `jobs`, a few leaves' worth at most. Returns what their nodes are to become, by id.
     pub(super) fn run<'a>(&self, jobs: impl Iterator<Item = Job<'a>>, pace: Pace) -> Result<HashMap<u64, Draft>> {
         let (threads, shape) = (self.pacer.merge_threads(pace), self.context.shape);
@@ -61,13 +70,10 @@ impl Merges {
         let leaves = if pace == Pace::Hurried && threads > 1 { 4 * threads } else { threads };
         let mut budget_bytes = shape.leaf_bytes.max(1 << 18) * leaves as u64;
         for job in jobs.take(MAX_JOBS) {
-            let bytes = policy::total(job.plan.inputs()).bytes;
             if let Some(group) = groups.iter_mut().find(|group| group[0].is_same_merge(&job)) {
                 group.push(job);
-            } else if budget_bytes > 0
-                && (job.need != Need::Ordinary || self.runs.allocator().promise(bytes, job.need).is_ok())
-            {
-                budget_bytes = budget_bytes.saturating_sub(bytes + shape.small_bytes());
+            } else if budget_bytes > 0 && self.has_room_for(&job) {
+                budget_bytes = budget_bytes.saturating_sub(job.input_bytes() + shape.small_bytes());
                 groups.push(vec![job]);
             }
         }
@@ -120,7 +126,7 @@ impl Merges {
 
         let range = inputs.iter().map(|input| input.range.as_ref()).reduce(RangeRef::hull).unwrap_or(RangeRef::ALL);
         let (mut merger, mut fault) = (Merger::new(sources, range, Direction::Forward, is_bottom), None);
-        let outputs = self.runs.write_all(policy::total(inputs).bytes, Some(job.need), |sink| {
+        let outputs = self.runs.write_all(job.input_bytes(), Some(job.need), |sink| {
             while merger.advance(context).map_err(|found| fault.insert(found).1.error.clone())? {
                 let (kind, payload) = merger.message();
                 if !(is_bottom && kind == Kind::Delete) {

@@ -2,6 +2,7 @@
 
 mod compact;
 mod merge;
+mod pack;
 mod root;
 mod survey;
 mod tidy;
@@ -56,8 +57,7 @@ impl Maintainer {
             let mut nodes = unique_nodes(&tree.root, |node| node.summary.urgency >= least_urgency);
             nodes.retain(|node| urgency(node) >= least_urgency);
             nodes.sort_by_key(|node| Reverse(urgency(node)));
-            let job = |node| Plan::for_node(node, shape).map(|plan| Job { node, need: need_of(&plan, shape), plan });
-            let mut drafts = self.merges.run(nodes.into_iter().filter_map(job), pace)?;
+            let mut drafts = self.merges.run(nodes.into_iter().filter_map(|node| self.job_for(node, shape)), pace)?;
             let has_merged = !drafts.is_empty();
             if has_merged {
                 root.rewrite(|node| node.summary.urgency > 0, |node| Some(vec![drafts.remove(&node.id)?]));
@@ -68,6 +68,13 @@ impl Maintainer {
         worked
     }
 
+    /// The merge that is due. If there is no room for it, the node's tiny runs must not pile up behind it.
+    fn job_for<'a>(&self, node: &'a Node, shape: Shape) -> Option<Job<'a>> {
+        let job = |plan| Job { node, need: need_of(&plan, shape), plan };
+        let due = job(Plan::for_node(node, shape)?);
+        Some(if self.merges.has_room_for(&due) { due } else { Plan::for_small_slices(node, shape).map_or(due, job) })
+    }
+
     /// Does a round of tidying. Returns false if nothing was worth it.
     pub(super) fn tidy(&self, effort: Effort, pace: Pace) -> Result<bool> {
         let root = &mut *self.root.lock();
@@ -75,7 +82,8 @@ impl Maintainer {
             root.take_inbox();
             Ok(compact::compact_runs(root, self.merges.runs(), effort)?
                 || tidy::flush_buffers(root, effort)
-                || tidy::rewrite_leaves(root, &self.merges, effort, pace)?)
+                || tidy::rewrite_leaves(root, &self.merges, effort, pace)?
+                || effort >= Effort::Thorough && pack::pack_runs(root, self.merges.runs())?)
         })
     }
 
@@ -134,8 +142,8 @@ fn need_of(plan: &Plan<'_>, shape: Shape) -> Need {
         Need::Ordinary
     } else if are_most(&|slice| slice.size == slice.run.size) {
         Need::Compaction
-    } else if are_most(&|slice| slice.run.size.bytes < SECTOR) {
-        // A flush has divided these runs, which are mostly padding. They go once each leaf has merged its parts.
+    } else if are_most(&|slice| slice.run.data_bytes() <= pack::PACK_BYTES) {
+        // These are parts of packs, or of small runs that a flush has divided. They go once each leaf has merged its parts.
         Need::Purge
     } else {
         Need::Ordinary
