@@ -42,7 +42,7 @@ fn a_view_with_a_batch_shows_it_and_leaves_the_store_alone() {
 #[test]
 fn a_key_is_held_alone_however_small_it_is_and_whatever_starts_with_it() {
     let (_, store) = create(64 << 20, &tiny().leaf_bytes(128 << 10).block_bytes(16 << 10));
-    write(&store, |batch| batch.put("base/main", "shared"));
+    write(&store, |batch| batch.put("base/main", noise(&mut Rng::with_seed(1), 30_000)));
     store.reclaim().unwrap();
     for clone in 0..100 {
         write(&store, |batch| batch.clone_prefix("base/", format!("{clone}/")).put(format!("{clone}/main.o"), ""));

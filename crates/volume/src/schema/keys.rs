@@ -19,6 +19,8 @@ pub(crate) enum Family {
 impl Place {
     /// What the keys of the records of all hidden places start with.
     pub(crate) const HIDDEN_RECORDS: &[u8] = b"M\0h";
+    /// The same for the starts of branches.
+    pub(crate) const START_RECORDS: &[u8] = b"M\0g";
 
     /// What all keys of a family below this place start with. In the index it is also the place's own key.
     pub(crate) fn prefix(&self, family: Family) -> Vec<u8> {

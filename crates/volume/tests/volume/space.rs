@@ -90,15 +90,18 @@ fn a_finished_branch_holds_what_only_its_start_has() {
 }
 
 #[test]
-fn the_start_of_a_removed_branch_holds_nothing_while_it_waits_for_the_sweep() {
+fn the_starts_and_scopes_of_removed_trees_hold_nothing_while_they_wait_for_the_sweep() {
     let (_, volume) = new_volume(64 * MIB);
     volume.create_directories("base").unwrap();
     volume.write_file("base/file", &noise(1, 2 * MIB)).unwrap();
+    volume.write_file("base/linked", &noise(2, 2 * MIB)).unwrap();
+    link(&volume, "base/linked", "base/alias").unwrap();
     settle(&volume);
     volume.clone_tree("base", "snapshot", SNAPSHOT).unwrap();
+    volume.clone_tree("base", "clone", CLONE).unwrap();
     volume.branch(&[["base", "branch"].map(NodePath::from_root).into()], &BranchTerms::default()).unwrap();
-    volume.remove_tree("branch").unwrap();
-    unlink(&volume, "base/file").unwrap();
+    ["branch", "clone"].iter().for_each(|tree| _ = volume.remove_tree(tree).unwrap());
+    ["base/file", "base/linked", "base/alias"].iter().for_each(|file| unlink(&volume, file).unwrap());
     volume.seal().unwrap();
-    assert_eq!((volume.view().exclusive_bytes(&["snapshot"]).unwrap() + MIB / 2) / MIB, 2);
+    assert_eq!((volume.view().exclusive_bytes(&["snapshot"]).unwrap() + MIB / 2) / MIB, 4);
 }

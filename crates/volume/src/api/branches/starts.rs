@@ -5,6 +5,7 @@
 //! the next merge must not take that back. If the source's came last, the target is still due what the source got.
 //! The trees alone cannot tell which it was, so every merge keeps up to date the start that a reset would leave.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::inspect::start_at;
@@ -76,7 +77,7 @@ pub(super) fn record_reset(plan: &mut Plan, branch: &Tree, old: &Branch) -> Resu
 
 /// Stores a branch's new record, and erases the starts that only the old one had.
 pub(super) fn replace_record(plan: &mut Plan, branch: &Tree, old: &Branch, new: &Branch) -> Result<()> {
-    let kept = Vec::from_iter(new.starts());
+    let kept = BTreeSet::from_iter(new.starts());
     old.starts().filter(|start| !kept.contains(start)).try_for_each(|start| erase_start(plan, start))?;
     plan.batch.put(Branch::key(branch.root().inode.number), new.encode());
     Ok(())

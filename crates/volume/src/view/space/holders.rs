@@ -1,10 +1,10 @@
 //! The clones and snapshots of a view, and the keys that each has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::error::unless_damaged;
-use crate::links::{Graph, scopes_below};
-use crate::schema::{Branch, Family, Inode, Mark, Number, Place, Scope, directory_of, marks_below};
+use crate::links::scopes_below;
+use crate::schema::{Branch, Family, Inode, Litter, Mark, Number, Place, Scope, marks_below};
 use crate::{Result, View};
 
 /// The number that stands for all of a volume that is in no clone. The clones follow it, depth first.
@@ -84,48 +84,24 @@ pub(super) fn prefixes_of(place: &Place, scopes: impl IntoIterator<Item = Scope>
     places.flat_map(|place| [Family::Data, Family::Metadata].map(|family| place.prefix(family))).collect()
 }
 
-/// The prefixes of the hidden places, of the starts that no visible branch has, and of the scopes that only they use.
-pub(super) fn prefixes_out_of_sight(view: &pandofs_store::View) -> Result<Vec<Vec<u8>>> {
-    let mut trees = starts_of_dead_branches(view)?;
-    for pair in view.prefix(Place::HIDDEN_RECORDS) {
-        let hidden = Place::of_record_key(&pair?.0)?;
-        let root = Inode::load(view, &hidden, Number::ZERO)?;
-        trees.extend(starts_of(view, &root)?.into_iter().chain([(hidden, root)]));
+/// The prefixes of the hidden places, and of every start and scope that no visible tree uses.
+pub(super) fn prefixes_out_of_sight(view: &View) -> Result<Vec<Vec<u8>>> {
+    let store = view.store();
+    // A tree that has gone is hidden at first, and then leaves litter until all that it used has been swept.
+    if store.prefix(Place::HIDDEN_RECORDS).chain(store.prefix(Litter::KEYS)).next().is_none() {
+        return Ok(Vec::new());
     }
-    let (mut prefixes, mut scopes) = (Vec::new(), BTreeSet::new());
-    for (place, inode) in trees {
-        prefixes.extend(prefixes_of(&place, []));
-        scopes.extend(scopes_below(view, &place, &inode)?);
+    let mut places = Vec::from_iter(Scope::all(store)?.into_iter().map(Place::scope).chain([Place::all_hidden()]));
+    for pair in store.prefix(Place::START_RECORDS) {
+        places.extend(unless_damaged(pair)?.map(|(key, _)| Place::of_record_key(&key)).transpose()?);
     }
-    if !scopes.is_empty() {
-        let visible = scopes_below(view, &Place::tree(), &Inode::load(view, &Place::tree(), Number::ZERO)?)?;
-        prefixes.extend(scopes.difference(&visible).flat_map(|scope| prefixes_of(&Place::scope(*scope), [])));
-    }
-    Ok(prefixes)
+    let in_sight = HashSet::<_>::from_iter(Holders::load(view)?.prefixes().map(|(prefix, _)| prefix));
+    Ok(places.iter().flat_map(|place| prefixes_of(place, [])).filter(|prefix| !in_sight.contains(prefix)).collect())
 }
 
 /// The starts of the branch that has this root, if it is one, finished or not. That for its source is first.
 pub(super) fn starts_of(view: &pandofs_store::View, root: &Inode) -> Result<Vec<(Place, Inode)>> {
     let branch = root.is_tracked().then(|| Branch::load(view, root.number)).transpose()?.flatten();
-    branch.map_or(Ok(Vec::new()), |branch| load_starts(view, &branch))
-}
-
-/// Those that the sweep has yet to erase.
-fn starts_of_dead_branches(view: &pandofs_store::View) -> Result<Vec<(Place, Inode)>> {
-    let (graph, mut starts) = (Graph::default(), Vec::new());
-    for pair in view.prefix(Branch::KEYS) {
-        let (key, value) = pair?;
-        if graph.is_dead(view, directory_of(&key)?)? {
-            starts.extend(load_starts(view, &Branch::decode(&value)?)?);
-        }
-    }
-    Ok(starts)
-}
-
-fn load_starts(view: &pandofs_store::View, branch: &Branch) -> Result<Vec<(Place, Inode)>> {
-    branch
-        .starts()
-        .map(Place::start)
-        .map(|place| Ok((place.clone(), Inode::load(view, &place, Number::ZERO)?)))
-        .collect()
+    let places = branch.iter().flat_map(Branch::starts).map(Place::start);
+    places.map(|place| Inode::load(view, &place, Number::ZERO).map(|inode| (place, inode))).collect()
 }

@@ -39,7 +39,7 @@ impl View {
         }
         let doomed = trees.iter().map(|tree| (&tree.place, &tree.root.inode, tree.root.body));
         let doomed = Vec::from_iter(doomed.chain(starts.iter().map(|(place, inode)| (place, inode, None))));
-        let out_of_sight = unless_damaged(prefixes_out_of_sight(store))?.unwrap_or_default();
+        let out_of_sight = unless_damaged(prefixes_out_of_sight(self))?.unwrap_or_default();
         let all = [links::doomed_prefixes(store, &doomed)?, out_of_sight.clone()].concat();
         Ok(store.exclusive_bytes(&all).saturating_sub(store.exclusive_bytes(&out_of_sight)))
     }
