@@ -32,6 +32,8 @@ pub struct MountEntry {
     pub read_only: bool,
     /// Whether it is a pandofs mount.
     pub is_ours: bool,
+    /// For a FUSE mount, the user who has mounted it.
+    pub owner: Option<u32>,
 }
 
 impl MountEntry {
@@ -107,9 +109,12 @@ fn coverings_in(mounts: &[MountEntry], device: u64, process: Option<u32>) -> Vec
 /// One line, as proc_pid_mountinfo(5) describes it.
 fn parse(line: &[u8]) -> Option<MountEntry> {
     let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-    let [id, parent, device, root, directory, options, .., b"-", kind, source, _] = fields[..] else { return None };
+    let [id, parent, device, root, directory, options, .., b"-", kind, source, own_options] = fields[..] else {
+        return None;
+    };
     let number = |field| str::from_utf8(field).ok()?.parse().ok();
     let (major, minor) = str::from_utf8(device).ok()?.split_once(':')?;
+    let owner = own_options.split(|&byte| byte == b',').find_map(|option| option.strip_prefix(b"user_id="));
     Some(MountEntry {
         id: number(id)?,
         parent: number(parent)?,
@@ -120,6 +125,7 @@ fn parse(line: &[u8]) -> Option<MountEntry> {
         options: String::from_utf8_lossy(options).into(),
         read_only: options.starts_with(b"ro"),
         is_ours: kind == FILE_SYSTEM_TYPE.as_bytes(),
+        owner: owner.and_then(|owner| str::from_utf8(owner).ok()?.parse().ok()),
     })
 }
 
@@ -149,6 +155,7 @@ mod tests {
     fn names_are_unescaped() {
         let mount = parse(OURS).unwrap();
         assert_eq!((mount.device, mount.read_only, mount.is_ours), (rustix::fs::makedev(0, 52), true, true));
+        assert_eq!(mount.owner, Some(0));
         assert_eq!([mount.root, mount.directory, mount.source], ["/a", "/mnt/my work", r"/srv/a\b"].map(PathBuf::from));
     }
 

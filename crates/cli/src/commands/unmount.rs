@@ -79,11 +79,16 @@ fn detach(directory: &Path) -> Result<()> {
             Some(mount) => format!("name the mount point, {}", shown(mount.directory)),
             None => how_to_list_mounts(),
         }),
-        Error::Refused { .. } if !rustix::process::geteuid().is_root() => {
+        Error::Refused { .. } if is_anothers(directory) => {
             Failure::from(error).advice("only root and the user who mounted it may unmount it")
         }
         error => error.into(),
     })
+}
+
+fn is_anothers(directory: &Path) -> bool {
+    let user = rustix::process::geteuid();
+    !user.is_root() && mount_table::of_path(directory).is_none_or(|mount| mount.owner != Some(user.as_raw()))
 }
 
 fn how_to_list_mounts() -> String {
