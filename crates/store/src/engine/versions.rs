@@ -68,7 +68,8 @@ impl State {
 impl Versions {
     pub(super) fn new(superblock: &Superblock, loaded: Loader, context: Arc<Context>, commit: Arc<Wakeup>) -> Self {
         let sequence = superblock.sequence;
-        let version = Version { frozen: Vec::new(), tree: Arc::new(loaded.tree), sealed_sequence: sequence, context };
+        let tree = Arc::new(loaded.tree);
+        let version = Version { frozen: Vec::new(), tree, sealed_sequence: sequence, context, skips_damage: false };
         let state = State {
             active: Active::default(),
             version: Arc::new(version),

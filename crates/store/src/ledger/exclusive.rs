@@ -37,7 +37,10 @@ impl Ledger {
         let nesting = Nesting(parents);
         prefixes.sort_unstable();
         prefixes.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 = nesting.common(kept.1, next.1)).is_some());
-        let mut bytes = self.innermost_bytes(&borders(&prefixes), nesting);
+        let mut bytes = vec![0; parents.len()];
+        for claims in self.claims_by_run(&borders(&prefixes), nesting).into_values() {
+            divide(claims, nesting, |piece, holder| bytes[holder] += piece.device_bytes(&self.context.reader));
+        }
         for holder in (1..parents.len()).rev().filter(|holder| parents[*holder] != EVERYTHING) {
             bytes[parents[holder]] += bytes[holder];
         }
@@ -54,16 +57,11 @@ impl Ledger {
             (alone.end.as_ref(), Some(EVERYTHING)),
             (all.end, None),
         ];
-        self.innermost_bytes(&borders, Nesting(&[EVERYTHING; 2]))[KEY] > 0
-    }
-
-    /// What each holder alone refers to, and no single holder inside it.
-    fn innermost_bytes(&self, borders: &[Border<'_>], nesting: Nesting) -> Vec<u64> {
-        let mut bytes = vec![0; nesting.0.len()];
-        for claims in self.claims_by_run(borders, nesting).into_values() {
-            divide(claims, nesting, |piece, holder| bytes[holder] += piece.device_bytes(&self.context.reader));
+        let (nesting, mut is_alone) = (Nesting(&[EVERYTHING; 2]), false);
+        for claims in self.claims_by_run(&borders, nesting).into_values() {
+            divide(claims, nesting, |piece, _| is_alone |= piece.bytes(&self.context.reader) > 0);
         }
-        bytes
+        is_alone
     }
 
     fn claims_by_run(&self, borders: &[Border<'_>], nesting: Nesting) -> HashMap<u64, Vec<(Piece<'_>, usize)>> {

@@ -27,10 +27,15 @@ impl<'a> Piece<'a> {
         Self { run: &slice.run, range: slice.range_in_run(), size_bytes }
     }
 
+    /// Its share of the run's size. That is zero only if it has no message.
+    pub(super) fn bytes(self, reader: &Reader) -> u64 {
+        self.size_bytes.unwrap_or_else(|| bytes_in(self.run, self.range, reader))
+    }
+
     /// Its share of what the run takes on the device.
     pub(super) fn device_bytes(self, reader: &Reader) -> u64 {
-        let Self { run, range, size_bytes } = self;
-        run.share(run.device_bytes(), size_bytes.unwrap_or_else(|| bytes_in(run, range, reader)))
+        let run = self.run;
+        run.share(run.device_bytes(), self.bytes(reader))
     }
 }
 

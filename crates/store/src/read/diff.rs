@@ -96,12 +96,7 @@ impl Diff {
                     depth += 1;
                     continue;
                 }
-                sources.extend(input.open(
-                    &version.context.reader,
-                    range.as_ref(),
-                    Direction::Forward,
-                    ReadHint::Unknown,
-                )?);
+                sources.extend(input.open(version, range.as_ref(), Direction::Forward, ReadHint::Unknown)?);
                 depths.resize(sources.len(), depth);
             }
             self.candidates[side] = Some(Merger::new(sources, range.as_ref(), Direction::Forward, true));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Version, stack};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memtable::Memtable;
 use crate::message::Kind;
 use crate::range::{Cut, Direction, Range};
@@ -40,10 +40,10 @@ impl<'a> Lookup<'a> {
 
     pub(crate) fn finish(mut self, version: &Arc<Version>) -> Result<Option<Bytes>> {
         version.frozen.iter().for_each(|frozen| self.visit_memtable(&frozen.memtable));
-        let (reader, tree) = (&version.context.reader, &version.tree);
+        let tree = &version.tree;
         let base = match std::mem::replace(&mut self.progress, Progress::Open) {
-            Progress::Open => self.descend(reader, &tree.inbox, tree.root.as_slice()),
-            Progress::Sent(target) => self.descend(reader, &[], &[target]),
+            Progress::Open => self.descend(version, &tree.inbox, tree.root.as_slice()),
+            Progress::Sent(target) => self.descend(version, &[], &[target]),
             Progress::Found(base) => Ok(base),
         };
         let base = base.map_err(|error| Fault { range: Range::inclusive(self.key, self.key), error }.into_error())?;
@@ -83,7 +83,7 @@ impl<'a> Lookup<'a> {
 
     fn descend<'t>(
         &mut self,
-        reader: &Reader,
+        version: &Version,
         mut layers: &'t [Layer],
         mut edges: &'t [Edge],
     ) -> Result<Option<Bytes>> {
@@ -92,11 +92,12 @@ impl<'a> Lookup<'a> {
             let mut next = None;
             for layer in layers.iter().filter(|layer| layer.range().contains(key)) {
                 match layer {
-                    Layer::Slice(slice) => {
-                        if let Some(base) = self.visit_slice(reader, slice, key, &mut scratch)? {
-                            return Ok(base);
-                        }
-                    }
+                    Layer::Slice(slice) => match self.visit_slice(&version.context.reader, slice, key, &mut scratch) {
+                        Ok(Some(base)) => return Ok(base),
+                        Ok(None) => {}
+                        Err(Error::Damaged(_)) if version.skips_damage => {}
+                        Err(error) => return Err(error),
+                    },
                     Layer::Erase(ranges) if holder(ranges, |range| range, key).is_some() => return Ok(None),
                     Layer::Erase(_) => {}
                     Layer::Goto(target) => {

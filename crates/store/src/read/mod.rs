@@ -53,6 +53,8 @@ pub(crate) struct Version {
     /// The last batch in the tree.
     pub sealed_sequence: u64,
     pub context: Arc<Context>,
+    /// See [`View::beneath_damage`].
+    pub skips_damage: bool,
 }
 
 /// A store as it was at one moment.
@@ -87,6 +89,14 @@ impl View {
     /// Where the keys under two prefixes differ. What one shares with the other through clones is not read.
     pub fn diff(&self, prefix_a: impl AsRef<[u8]>, prefix_b: impl AsRef<[u8]>) -> Diff {
         Diff::new(self.clone(), prefix_a.as_ref(), prefix_b.as_ref())
+    }
+
+    /// A view that takes every block that cannot be read for empty. Where this view gives an error, that one may give
+    /// the right value, an earlier one or none, and nothing tells which.
+    #[doc(hidden)]
+    pub fn beneath_damage(&self) -> View {
+        let version = Arc::new(Version { skips_damage: true, ..Version::clone(&self.version) });
+        View { active: self.active.clone(), version }
     }
 
     /// Newest first.

@@ -81,7 +81,7 @@ impl Scan {
         let stack = Stack::first(self.view.memtables(), &version.tree, self.rest.clone(), self.direction);
         let mut sources = Vec::new();
         for input in &stack.inputs {
-            sources.extend(input.open(&version.context.reader, stack.range.as_ref(), self.direction, self.hint)?);
+            sources.extend(input.open(version, stack.range.as_ref(), self.direction, self.hint)?);
         }
         self.merger = Some(Merger::new(sources, stack.range.as_ref(), self.direction, true));
         match self.direction {

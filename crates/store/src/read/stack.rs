@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use super::{Source, Version};
+use crate::error::Error;
 use crate::memtable::{Memtable, Points};
 use crate::range::{Cut, CutRef, Direction, Range, RangeRef, Translation};
-use crate::run::{CHUNK_BYTES, Fault, ReadHint, Reader, Run, RunCursor, Window};
+use crate::run::{CHUNK_BYTES, Fault, ReadHint, Run, RunCursor, Window};
 use crate::tree::{Edge, Layer, Tree};
 
 /// The most stacks that one request to read ahead looks at.
@@ -23,7 +24,7 @@ pub(super) enum Input<'a> {
 impl Input<'_> {
     pub(super) fn open(
         &self,
-        reader: &Reader,
+        version: &Version,
         range: RangeRef<'_>,
         direction: Direction,
         hint: ReadHint,
@@ -31,7 +32,10 @@ impl Input<'_> {
         Ok(match self {
             Self::Points(points) => points.cursor(range, direction).map(Source::Points),
             Self::Run(run, translation) => {
-                RunCursor::open(reader, run, translation, range, direction, hint)?.map(Source::Run)
+                match RunCursor::open(&version.context.reader, run, translation, range, direction, hint) {
+                    Err(fault) if version.skips_damage && matches!(fault.error, Error::Damaged(_)) => None,
+                    cursor => cursor?.map(|cursor| Source::Run(cursor.skipping_damage(version.skips_damage))),
+                }
             }
         })
     }

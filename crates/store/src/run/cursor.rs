@@ -63,6 +63,7 @@ pub(crate) struct RunCursor {
     pub fetch: Fetch,
     /// A damaged block takes its turn like a message, so that all the keys before it are still given.
     pub fault: Option<Box<Fault>>,
+    skips_damage: bool,
 }
 
 impl RunCursor {
@@ -101,7 +102,14 @@ impl RunCursor {
             },
             fetch,
             fault: None,
+            skips_damage: false,
         }))
+    }
+
+    /// Sets whether it takes a damaged block for an empty one.
+    pub(crate) fn skipping_damage(mut self, skips_damage: bool) -> Self {
+        self.skips_damage = skips_damage;
+        self
     }
 
     #[inline]
@@ -128,8 +136,10 @@ impl RunCursor {
                 return Ok(true);
             }
             let Some(number) = self.direction.step(&mut self.blocks) else { return Ok(false) };
-            if let Err(error) = self.enter(reader, number) {
-                return self.stop_at_damage(number, error);
+            match self.enter(reader, number) {
+                Ok(()) => {}
+                Err(Error::Damaged(_)) if self.skips_damage => {}
+                Err(error) => return self.stop_at_damage(number, error),
             }
         }
     }

@@ -125,7 +125,7 @@ impl Audit {
 
     /// Checks a file's extents against its inode, and returns whether all its data can be read.
     pub(super) fn check_file(&mut self, place: &Place, inode: &Inode) -> Result<bool> {
-        let extents = Extents::allocated(|| self.view.clone(), place, inode, 0).up_to(u64::MAX);
+        let extents = Extents::allocated(|| self.strict.clone(), place, inode, 0).up_to(u64::MAX);
         let extents = unless_damaged(extents)?.filter(|extents| {
             let are_apart = extents.windows(2).all(|pair| pair[0].end < pair[1].start);
             are_apart && extents.iter().map(|extent| extent.end - extent.start).sum::<u64>() == inode.blocks
@@ -137,17 +137,25 @@ impl Audit {
         if self.damage.is_empty() || !self.is_damaged(&place.own_data(), &place.keys(Family::Data).end) {
             return Ok(true);
         }
-        let mut is_whole = true;
-        let blocks = extents.into_iter().flatten().take_while(|block| block * BLOCK_BYTES < inode.size_bytes);
-        for key in blocks.map(|block| place.data_key(DataKey::Block(block))) {
-            if self.is_damaged(&key, &key) {
-                match unless_damaged(self.view.get(&key))? {
-                    Some(_) => self.rescuable.push(key),
-                    None => is_whole = false,
-                }
+        let end = inode.size_bytes.div_ceil(BLOCK_BYTES);
+        let stored = Vec::from_iter(extents.iter().map(|extent| extent.start.min(end)..extent.end.min(end)));
+        for block in stored.iter().cloned().flatten() {
+            if !self.is_certain(&place.data_key(DataKey::Block(block)))? {
+                return Ok(false);
             }
         }
-        Ok(is_whole)
+        self.find_stale_data(place, inode, &stored);
+        Ok(true)
+    }
+
+    /// Notes the keys outside the blocks of a file that is whole. The deletes of those have been lost.
+    fn find_stale_data(&mut self, place: &Place, inode: &Inode, stored: &[Range<u64>]) {
+        let starts = [0].into_iter().chain(stored.iter().map(|blocks| blocks.end));
+        let ends = stored.iter().map(|blocks| blocks.start).chain([u64::MAX]);
+        let gaps = starts.zip(ends).map(|(start, end)| place.block_keys(start..end));
+        let extents = (!inode.mapped).then(|| place.own_data()..place.data_key(DataKey::Block(0)));
+        let has_any = |keys: &Range<Vec<u8>>| self.view.range(keys.clone()).next().is_some_and(|pair| pair.is_ok());
+        self.stale.extend(gaps.chain(extents).filter(has_any));
     }
 }
 

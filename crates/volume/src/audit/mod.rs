@@ -6,13 +6,16 @@ mod plan;
 mod records;
 mod salvage;
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use pandofs_store::{Batch, Damage, Scan, View};
 
 pub use salvage::Salvaged;
 
+use crate::error::unless_damaged;
 use crate::schema::{HEADER_KEY, Header, Place};
 use crate::view::Cancel;
 use crate::{Error, Result, StoreError, Volume};
@@ -88,6 +91,8 @@ impl Volume {
 /// A pass over all keys of a view. It notes what is wrong, and how a salvaged copy would be put right.
 struct Audit {
     view: View,
+    /// What tells whether a key is certain. It is `view`, unless that looks beneath damage.
+    strict: View,
     cancel: Cancel,
     findings: Vec<(Place, String)>,
     /// The changes that would mend those findings, or bring them a step closer to it.
@@ -96,8 +101,8 @@ struct Audit {
     damage: Vec<Damage>,
     /// The names of files that have lost part of their data or their attributes.
     partial: Vec<Place>,
-    /// Keys in damaged ranges that a point query can still read.
-    rescuable: Vec<Vec<u8>>,
+    /// Data from beneath damage that whole files no longer have.
+    stale: Vec<Range<Vec<u8>>>,
     files: u64,
     directories: u64,
     bytes: u64,
@@ -106,13 +111,14 @@ struct Audit {
 impl Audit {
     fn new(view: View, cancel: &Cancel) -> Audit {
         Audit {
+            strict: view.clone(),
             view,
             cancel: cancel.clone(),
             findings: Vec::new(),
             repairs: Batch::new(),
             damage: Vec::new(),
             partial: Vec::new(),
-            rescuable: Vec::new(),
+            stale: Vec::new(),
             files: 0,
             directories: 0,
             bytes: 0,
@@ -136,6 +142,18 @@ impl Audit {
         audit.check_data(&relatives)?;
         audit.check_records()?;
         Ok(audit)
+    }
+
+    /// Adds the findings for the names that damage has hidden, of which an earlier version may lie beneath it.
+    fn look_beneath_damage(&mut self) -> Result<()> {
+        let mut beneath = Audit::new(self.view.beneath_damage(), &self.cancel);
+        (beneath.strict, beneath.damage) = (self.view.clone(), self.damage.clone());
+        beneath.check_records()?;
+        let known = BTreeSet::from_iter(self.findings.iter().map(|(place, _)| place.clone()));
+        self.findings.extend(beneath.findings.into_iter().filter(|(place, _)| !known.contains(place)));
+        self.partial.extend(beneath.partial);
+        self.stale = beneath.stale;
+        Ok(())
     }
 
     fn note(&mut self, place: &Place, what: impl Into<String>) {
@@ -164,6 +182,11 @@ impl Audit {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// Whether no damage may have taken a message to a key. A run's filter can tell that where a scan cannot.
+    fn is_certain(&self, key: &[u8]) -> Result<bool> {
+        Ok(!self.is_damaged(key, key) || unless_damaged(self.strict.get(key))?.is_some())
     }
 
     /// Whether damage may have taken any key from `first` to `last`.

@@ -107,10 +107,26 @@ impl Audit {
     /// Checks a name of anything but a directory.
     fn check_leaf(&mut self, name: Place, content: &Place, inode: &Inode) -> Result<()> {
         (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(inode.size_bytes));
-        if !self.check_file(content, inode)? {
+        if !self.has_certain_records(&name, content)? {
+            self.note_partial(name, "damage may have taken a later version of it");
+        } else if !self.check_file(content, inode)? {
             self.note_partial(name, "part of its data cannot be read");
         }
         Ok(())
+    }
+
+    /// Which file a hard link leads to depends on the directories above it too.
+    fn has_certain_records(&self, name: &Place, content: &Place) -> Result<bool> {
+        if self.damage.is_empty() {
+            return Ok(true);
+        }
+        let above = std::iter::successors(Some(name.clone()), |place| Some(place.parent()).filter(Place::is_visible));
+        for place in above.take_while(|_| name != content).chain([content.clone()]) {
+            if !self.is_certain(&place.record_key())? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn note_partial(&mut self, place: Place, what: &str) {

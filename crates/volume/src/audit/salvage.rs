@@ -11,10 +11,10 @@ use super::plan::{Relative, Stretch, relatives, stretches, tree_records};
 use super::{Audit, Problem};
 use crate::change::{Chore, Serials};
 use crate::error::unless_damaged;
-use crate::schema::{Family, HEADER_KEY, Header, Inode, Litter, Mark, Number, Origin, Place, marks_below};
+use crate::schema::{Family, HEADER_KEY, Header, Inode, Litter, Mark, Number, Origin, Place, Record, marks_below};
 use crate::time::random_identity;
 use crate::view::Cancel;
-use crate::{Error, NAME_BYTES_MAX, Result, Volume};
+use crate::{Error, Kind, NAME_BYTES_MAX, Result, Volume};
 
 const BATCH_BYTES: usize = 4 << 20;
 /// One repair can call for another, such as a directory's link count after a subdirectory is restored.
@@ -37,7 +37,8 @@ pub struct Salvaged {
 impl Volume {
     /// Copies all that can be read into `new`, which must be empty and not in use, and makes it durable.
     ///
-    /// A file that has lost part of its data, or its attributes, gets `.damaged` after its name and zeros in the gaps.
+    /// A file that may have lost part of its data, or its attributes, gets `.damaged` after its name. Where damage has
+    /// taken a change, it has what was there before, if that is still stored, and otherwise zeros.
     /// A snapshot that has lost anything gets a new identity. A branch becomes a plain clone, and grants and
     /// reservations are left behind.
     ///
@@ -52,15 +53,18 @@ impl Volume {
             return Err(Error::NotEmpty);
         }
         let has_damage = unless_damaged(self.files().store.check())?.is_none_or(|report| !report.lost.is_empty());
-        let audit = Audit::run(old.clone(), self.cancel(), has_damage)?;
+        let mut audit = Audit::run(old.clone(), self.cancel(), has_damage)?;
+        if !audit.damage.is_empty() {
+            audit.look_beneath_damage()?;
+        }
         let header = unless_damaged(old.get(HEADER_KEY))?.flatten().and_then(|value| Header::decode(&value).ok());
         let serial_limit = header.map_or_else(|| Serials::beyond_all_used(self.clock().now()), |old| old.serial_limit);
 
         let header = Header { serial_limit, is_migrating: false };
         let mended = new.writer().replace_all(|| {
-            let mut copier = Copier { old: &old, store, batch: Batch::new() };
+            let mut copier = Copier { old: &old.beneath_damage(), store, batch: Batch::new() };
             Litter::Everywhere.put(copier.batch.put(HEADER_KEY, header.encode()), 0);
-            copier.copy_all(&audit.rescuable)?;
+            copier.copy_all(&audit)?;
             let mended = mend(store, &audit.partial)?;
             disown_snapshots(store, &audit)?;
             Ok((mended, header, Inode::load(&store.view(), &Place::tree(), Number::ZERO)?))
@@ -77,13 +81,14 @@ impl Volume {
 }
 
 struct Copier<'a> {
+    /// It looks beneath damage. A lost block of a few changes can span most keys, which are not lost with it.
     old: &'a View,
     store: &'a Store,
     batch: Batch,
 }
 
 impl Copier<'_> {
-    fn copy_all(&mut self, rescuable: &[Vec<u8>]) -> Result<()> {
+    fn copy_all(&mut self, audit: &Audit) -> Result<()> {
         let relatives = relatives(self.old)?;
         let [without_directory, _] = tree_records();
         self.copy(self.old.range(without_directory))?;
@@ -97,17 +102,28 @@ impl Copier<'_> {
             }
         }
         for marked in marks_below(self.old, &Place::tree()) {
-            if let Some((place, mark)) = unless_damaged(marked)? {
-                // The new store counts its own epochs.
+            // An earlier mark could give a snapshot the identity of another. And the new store counts its own epochs.
+            if let Some((place, mark)) = unless_damaged(marked)?
+                && audit.is_certain(&place.prefix(Family::Index))?
+            {
                 self.put(&place.prefix(Family::Index), &Mark { epoch: None, ..mark }.encode())?;
             }
         }
-        for key in rescuable {
-            if let Some(value) = unless_damaged(self.old.get(key))?.flatten() {
-                self.put(key, &value)?;
-            }
+        audit.stale.iter().for_each(|keys| _ = self.batch.delete_range(keys.clone()));
+        for place in &audit.partial {
+            self.drop_misleading_record(place)?;
         }
         Ok(self.store.write(std::mem::take(&mut self.batch))?)
+    }
+
+    /// A file whose record is lost may have replaced something else, whose record would then disown its data.
+    fn drop_misleading_record(&mut self, place: &Place) -> Result<()> {
+        let record = unless_damaged(Record::load(self.old, place, Number::ZERO))?.flatten();
+        let is_file = matches!(record, Some(Record::Inode(Inode { kind: Kind::File, .. })));
+        if !is_file && self.old.prefix(place.own_data()).next().is_some() {
+            self.batch.delete(place.record_key());
+        }
+        Ok(())
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

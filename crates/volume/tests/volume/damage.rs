@@ -1,11 +1,12 @@
 //! Damaged images: right bytes or an error, paths named, and the rest saved.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pandofs_volume::sim::{self, SimDevice};
 use pandofs_volume::{Options, Problem, Volume};
 
+use crate::driver::Driver;
 use crate::support::*;
 
 const SECTOR: usize = 4096;
@@ -179,6 +180,80 @@ fn a_tree_whose_records_are_lost_can_be_salvaged_and_removed() {
         }
     }
     panic!("only {cases} cases lost records");
+}
+
+/// The image with two adjacent sectors overwritten.
+fn without_two_sectors(mut image: Vec<u8>, offset: usize) -> Vec<u8> {
+    image[offset..].iter_mut().take(2 * SECTOR).for_each(|byte| *byte ^= 0x55);
+    image
+}
+
+#[test]
+fn a_lost_run_of_one_small_change_does_not_take_the_files_beneath_it() {
+    let (device, options) = (SimDevice::new(24 * MIB, 0), stepped().leaf_bytes(128 << 10));
+    let volume = sim::create(device.clone(), options.clone().compression(pandofs_volume::Compression::None)).unwrap();
+    volume.create_directories("a").unwrap();
+    (0..40).for_each(|file| volume.write_file(format!("a/{file}"), &noise(file, 50 * KIB)).unwrap());
+    link(&volume, "a/20", "a/link").unwrap();
+    volume.clone_tree("a", "b", CLONE).unwrap();
+    volume.reclaim().unwrap();
+    let (files, change) = (all_files(&volume, "/"), noise(99, 16));
+    patch(&volume, "a/10", 0, &change);
+    volume.close().unwrap();
+    let image = device.bytes();
+    // The parity of one sector is a copy of it.
+    let offset = (image.windows(change.len()).rposition(|found| found == change).unwrap() / SECTOR - 1) * SECTOR;
+
+    let (volume, (_, copy)) = (open(&without_two_sectors(image, offset), options), new_volume(64 * MIB));
+    assert!(unreadable(&volume, &files).len() > files.len() / 2, "the run does not span most files");
+    volume.salvage_into(&copy).unwrap();
+    assert_clean(&copy);
+    let saved = all_files(&copy, "/");
+    for (path, bytes) in &files {
+        let found = saved.get(path).or(saved.get(&path.with_added_extension("damaged")));
+        assert!(found == Some(bytes), "{path:?}");
+    }
+    assert!(!saved.contains_key(Path::new("a/10")));
+}
+
+/// Whatever has kept its name is right, however the lost changes had renamed, linked, replaced or removed things.
+fn salvage_random_history(seed: u64) {
+    let (device, mut driver) = (SimDevice::new(64 * MIB, seed), Driver::new(seed));
+    let volume = sim::create(device.clone(), small(seed)).unwrap();
+    for call in 0..300 {
+        driver.step(&volume).unwrap();
+        if call % 8 == 0 {
+            volume.seal().unwrap();
+            volume.step().unwrap();
+        }
+    }
+    let files = all_files(&volume, "/");
+    volume.close().unwrap();
+    let offsets = device.used_offsets();
+    for _ in 0..8 {
+        let image = without_two_sectors(device.bytes(), offsets[driver.random.usize(..offsets.len())] as usize);
+        let Ok(volume) = sim::open(SimDevice::from_bytes(&image, 0), small(seed).salvage(true)) else { continue };
+        let (_, copy) = new_volume(64 * MIB);
+        let lost = volume.salvage_into(&copy).unwrap().lost;
+        assert_clean(&copy);
+        let saved = all_files(&copy, "/");
+        for (path, bytes) in saved.iter().filter(|(path, _)| path.extension().is_none_or(|ending| ending != "damaged"))
+        {
+            assert!(files.get(path) == Some(bytes), "{path:?} was salvaged with wrong bytes");
+        }
+        assert!(files.keys().all(|path| saved.contains_key(path) || is_named(&lost, path)), "{lost:?}");
+    }
+}
+
+#[test]
+fn salvage_never_passes_off_an_earlier_version() {
+    for_seeds(193..196, salvage_random_history);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn soak_salvage_of_random_histories() {
+    for_seeds(100..1100, salvage_random_history);
 }
 
 #[test]

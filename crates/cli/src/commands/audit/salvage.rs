@@ -22,8 +22,8 @@ Examples:
 /// Copy all that is readable into a new volume, and list what is lost
 ///
 /// It reads what it can of an image that is damaged or cut short, and never writes to it. The exit status is 1 if
-/// anything is lost; NEW holds the rest all the same. A file that lost data or attributes gets .damaged after its
-/// name, and zeros in the gaps.
+/// anything is lost; NEW holds the rest all the same. A file that may have lost data or attributes gets .damaged
+/// after its name. Its gaps hold what was there earlier, or zeros.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Arguments {
