@@ -119,8 +119,8 @@ fn what_lost_its_owner_belongs_to_the_user_who_salvages_it() {
     let script = format!(
         r#"fuse_device 666
         {AS_USER} bash -ec '
-            pandofs mount --create image work; head -c 6M /dev/urandom > work/early; pandofs unmount work
-            pandofs mount image work; head -c 48M /dev/urandom > work/late; pandofs unmount work
+            pandofs mount --create image work; head -c 6M /dev/urandom > work/early
+            head -c 48M /dev/urandom > work/late; pandofs unmount work
             truncate -s 36M image
             pandofs salvage image new >&2 || pandofs mount new work
             stat -c "%u %a" work/early.damaged; pandofs unmount work'"#

@@ -61,15 +61,14 @@ impl Audit {
         let mut current: Option<Owner> = None;
         self.scan(scan.whole(), |audit, key, value| {
             if let Some(finished) = current.take_if(|owner| !key.starts_with(&owner.prefix)) {
-                audit.judge(finished);
+                audit.judge(finished)?;
             }
             match &mut current {
                 Some(owner) => owner.visit(key, value),
                 None => current.insert(audit.owner_of(key)?).visit(key, value),
             }
         })?;
-        current.into_iter().for_each(|finished| self.judge(finished));
-        Ok(())
+        current.into_iter().try_for_each(|finished| self.judge(finished))
     }
 
     fn owner_of(&self, key: &[u8]) -> Result<Owner> {
@@ -82,7 +81,7 @@ impl Audit {
         Ok(Owner { place, prefix, record, extents: Vec::new(), end_bytes: 0, is_misallocated: false })
     }
 
-    fn judge(&mut self, Owner { place, prefix, record, end_bytes, is_misallocated, .. }: Owner) {
+    fn judge(&mut self, Owner { place, prefix, record, end_bytes, is_misallocated, .. }: Owner) -> Result<()> {
         match record {
             Some(Record::Inode(mut inode)) if inode.kind == Kind::File => {
                 if is_misallocated || end_bytes > inode.size_bytes {
@@ -91,6 +90,7 @@ impl Audit {
                     self.make_dense(&place, inode);
                 }
             }
+            _ if self.is_left_over(&place)? => self.stale.push(place.own_data_keys()),
             None if place != Place::tree() => {
                 self.note(&place, "its data is there, but its attributes are lost");
                 let mut inode = self.placeholder(Kind::File);
@@ -103,6 +103,12 @@ impl Audit {
                 self.repairs.delete_prefix(prefix);
             }
         }
+        Ok(())
+    }
+
+    /// Whether data that has no file shows only beneath damage, which must then have taken its deletes.
+    fn is_left_over(&self, place: &Place) -> Result<bool> {
+        Ok(self.is_certain(&place.record_key())? && self.strict.range(place.own_data_keys()).all(|pair| pair.is_err()))
     }
 
     fn make_dense(&mut self, place: &Place, mut inode: Inode) {

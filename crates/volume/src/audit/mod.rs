@@ -101,7 +101,7 @@ struct Audit {
     damage: Vec<Damage>,
     /// The names of files that have lost part of their data or their attributes.
     partial: Vec<Place>,
-    /// Data from beneath damage that whole files no longer have.
+    /// Data from beneath damage that is known to have been deleted.
     stale: Vec<Range<Vec<u8>>>,
     files: u64,
     directories: u64,
@@ -148,6 +148,10 @@ impl Audit {
     fn look_beneath_damage(&mut self) -> Result<()> {
         let mut beneath = Audit::new(self.view.beneath_damage(), &self.cancel);
         (beneath.strict, beneath.damage) = (self.view.clone(), self.damage.clone());
+        beneath.check_data(&[])?;
+        // Data that is merely out of place is stale, or its file is found to be partial below.
+        let recovered = BTreeSet::from_iter(&beneath.partial);
+        beneath.findings.retain(|(place, _)| recovered.contains(place));
         beneath.check_records()?;
         let known = BTreeSet::from_iter(self.findings.iter().map(|(place, _)| place.clone()));
         self.findings.extend(beneath.findings.into_iter().filter(|(place, _)| !known.contains(place)));

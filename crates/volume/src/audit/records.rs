@@ -168,8 +168,9 @@ impl Audit {
             }
             place = place.parent();
         }
-        // There is no directory for them to be in.
-        self.repairs.delete_prefix(place.prefix(Family::Metadata)).delete_prefix(directory.prefix(Family::Data));
+        // There is no directory for them to be in. A file in its place keeps its own data.
+        let data_below = directory.own_data_keys().end..directory.keys(Family::Data).end;
+        self.repairs.delete_prefix(place.prefix(Family::Metadata)).delete_range(data_below);
         Ok(())
     }
 

@@ -111,7 +111,9 @@ impl Copier<'_> {
         }
         audit.stale.iter().for_each(|keys| _ = self.batch.delete_range(keys.clone()));
         for place in &audit.partial {
-            self.drop_misleading_record(place)?;
+            if !audit.is_certain(&place.record_key())? {
+                self.drop_misleading_record(place)?;
+            }
         }
         Ok(self.store.write(std::mem::take(&mut self.batch))?)
     }
@@ -193,8 +195,7 @@ fn disown_snapshots(store: &Store, old: &Audit) -> Result<()> {
         let (place, mut mark) = marked?;
         let is_harmed = harmed.range::<&Place, _>(&place..).next().is_some_and(|first| place.contains(first));
         // A snapshot of one file has been renamed if it was harmed.
-        if mark.identity.is_some() && (is_harmed || old.view.get(place.record_key()).is_ok_and(|found| found.is_none()))
-        {
+        if mark.identity.is_some() && (is_harmed || !matches!(old.view.get(place.record_key()), Ok(Some(_)))) {
             mark.identity = Some(random_identity()?);
             (mark.provenance, mark.pushed_to) = Default::default();
             batch.put(place.prefix(Family::Index), mark.encode());

@@ -70,6 +70,11 @@ impl Place {
         [&[Family::Data as u8], self.bytes(), &[0]].concat()
     }
 
+    /// The range of those keys. The data of what lies below this place comes right after it.
+    pub(crate) fn own_data_keys(&self) -> Range<Vec<u8>> {
+        self.own_data()..[&[Family::Data as u8], self.bytes(), &[1]].concat()
+    }
+
     pub(crate) fn data_key(&self, key: DataKey) -> Vec<u8> {
         self.key_in(Family::Data, key)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use pandofs_volume::sim::{self, SimDevice};
-use pandofs_volume::{Options, Problem, Volume};
+use pandofs_volume::{NAME_BYTES_MAX, Options, Problem, Volume};
 
 use crate::driver::Driver;
 use crate::support::*;
@@ -216,7 +216,87 @@ fn a_lost_run_of_one_small_change_does_not_take_the_files_beneath_it() {
     assert!(!saved.contains_key(Path::new("a/10")));
 }
 
-/// Whatever has kept its name is right, however the lost changes had renamed, linked, replaced or removed things.
+/// Whatever has kept its name or its identity is right, and the list covers all else.
+fn assert_honest_salvage(image: &[u8], options: Options, original: &Volume) {
+    let Ok(volume) = sim::open(SimDevice::from_bytes(image, 0), options.salvage(true)) else { return };
+    let (_, copy) = new_volume(64 * MIB);
+    let lost = volume.salvage_into(&copy).unwrap().lost;
+    assert_clean(&copy);
+    let (files, saved) = (all_files(original, "/"), all_files(&copy, "/"));
+    for (path, bytes) in &saved {
+        if path.extension().is_some_and(|ending| ending == "damaged") {
+            // Long names are cut short to make room for the ending.
+            let is_cut = path.file_name().unwrap().len() == NAME_BYTES_MAX;
+            assert!(is_cut || is_named(&lost, &path.with_extension("")), "{path:?} {lost:?}");
+        } else {
+            assert!(files.get(path) == Some(bytes), "{path:?} was salvaged with wrong bytes");
+        }
+    }
+    assert!(files.keys().all(|path| saved.contains_key(path) || is_named(&lost, path)), "{lost:?}");
+    let snapshots = original.view().clones("/").unwrap();
+    for clone in copy.view().clones("/").unwrap().into_iter().filter(|clone| clone.identity.is_some()) {
+        let paths = Vec::from_iter(snapshots.iter().filter(|old| old.identity == clone.identity).map(|old| &old.path));
+        let [was, is] = [&files, &saved].map(|all| {
+            Vec::from_iter(all.iter().filter(|(path, _)| Path::new("/").join(path).starts_with(&clone.path)))
+        });
+        assert!(
+            paths.is_empty() || paths.contains(&&clone.path) && was == is,
+            "{:?} has kept its identity",
+            clone.path
+        );
+    }
+}
+
+/// Loses each two adjacent sectors in turn that `change` writes. The blocks are small, so they part data from records.
+fn lose_each_part_of(build: impl Fn(&Volume), change: impl Fn(&Volume)) {
+    let options = stepped().leaf_bytes(128 << 10).block_bytes(1024).compression(pandofs_volume::Compression::None);
+    let device = SimDevice::new(12 * MIB, 0);
+    let volume = sim::create(device.clone(), options.clone()).unwrap();
+    volume.write_file("ballast", &noise(0, 300 * KIB)).unwrap();
+    build(&volume);
+    volume.reclaim().unwrap();
+    let before = device.bytes();
+    change(&volume);
+    volume.close().unwrap();
+    let image = device.bytes();
+    let (original, mut offsets) = (open(&image, options.clone()), device.used_offsets());
+    offsets.retain(|&at| before.get(at as usize..at as usize + SECTOR) != Some(&image[at as usize..][..SECTOR]));
+    assert!(offsets.len() > 4);
+    for offset in offsets {
+        assert_honest_salvage(&without_two_sectors(image.clone(), offset as usize), options.clone(), &original);
+    }
+}
+
+fn long_names(directory: &str) -> impl Iterator<Item = String> {
+    (0..60).map(move |number| format!("{directory}/{number}{}", "n".repeat(150)))
+}
+
+#[test]
+fn salvage_does_not_bring_back_data_whose_deletes_alone_are_lost() {
+    let build = |volume: &Volume| {
+        volume.create_directories("d").unwrap();
+        long_names("d").for_each(|path| volume.write_file(path, b"old").unwrap());
+    };
+    lose_each_part_of(build, |volume| {
+        long_names("d").for_each(|path| unlink(volume, &path).unwrap());
+        volume.clone_tree("d", "snapshot", SNAPSHOT).unwrap();
+    });
+}
+
+#[test]
+fn a_snapshot_of_one_file_that_is_salvaged_in_doubt_loses_its_identity() {
+    let build = |volume: &Volume| {
+        long_names("").for_each(|path| volume.write_file(path, b"").unwrap());
+        volume.write_file("z", b"").unwrap();
+        volume.clone_tree("ballast", "s", SNAPSHOT).unwrap();
+        volume.write_file("newer", &noise(1, 400 * KIB)).unwrap();
+    };
+    lose_each_part_of(build, |volume| {
+        long_names("").chain(["z".into()]).for_each(|path| chmod(volume, &path, 0o600).unwrap());
+        volume.clone_tree("newer", "s", SNAPSHOT.replace(true)).unwrap();
+    });
+}
+
 fn salvage_random_history(seed: u64) {
     let (device, mut driver) = (SimDevice::new(64 * MIB, seed), Driver::new(seed));
     let volume = sim::create(device.clone(), small(seed)).unwrap();
@@ -227,21 +307,11 @@ fn salvage_random_history(seed: u64) {
             volume.step().unwrap();
         }
     }
-    let files = all_files(&volume, "/");
     volume.close().unwrap();
-    let offsets = device.used_offsets();
+    let (original, offsets) = (open(&device.bytes(), small(seed)), device.used_offsets());
     for _ in 0..8 {
         let image = without_two_sectors(device.bytes(), offsets[driver.random.usize(..offsets.len())] as usize);
-        let Ok(volume) = sim::open(SimDevice::from_bytes(&image, 0), small(seed).salvage(true)) else { continue };
-        let (_, copy) = new_volume(64 * MIB);
-        let lost = volume.salvage_into(&copy).unwrap().lost;
-        assert_clean(&copy);
-        let saved = all_files(&copy, "/");
-        for (path, bytes) in saved.iter().filter(|(path, _)| path.extension().is_none_or(|ending| ending != "damaged"))
-        {
-            assert!(files.get(path) == Some(bytes), "{path:?} was salvaged with wrong bytes");
-        }
-        assert!(files.keys().all(|path| saved.contains_key(path) || is_named(&lost, path)), "{lost:?}");
+        assert_honest_salvage(&image, small(seed), &original);
     }
 }
 
