@@ -249,10 +249,11 @@ fn assert_honest_salvage(image: &[u8], options: Options, original: &Volume) {
 
 /// Loses each two adjacent sectors in turn that `change` writes. The blocks are small, so they part data from records.
 fn lose_each_part_of(build: impl Fn(&Volume), change: impl Fn(&Volume)) {
-    let options = stepped().leaf_bytes(128 << 10).block_bytes(1024).compression(pandofs_volume::Compression::None);
-    let device = SimDevice::new(12 * MIB, 0);
+    let options = stepped().leaf_bytes(512 << 10).block_bytes(1024).compression(pandofs_volume::Compression::None);
+    let device = SimDevice::new(16 * MIB, 0);
     let volume = sim::create(device.clone(), options.clone()).unwrap();
-    volume.write_file("ballast", &noise(0, 300 * KIB)).unwrap();
+    // Over this much, a few changes wait in the root.
+    volume.write_file("ballast", &noise(0, 2 * MIB)).unwrap();
     build(&volume);
     volume.reclaim().unwrap();
     let before = device.bytes();
@@ -268,7 +269,7 @@ fn lose_each_part_of(build: impl Fn(&Volume), change: impl Fn(&Volume)) {
 }
 
 fn long_names(directory: &str) -> impl Iterator<Item = String> {
-    (0..60).map(move |number| format!("{directory}/{number}{}", "n".repeat(150)))
+    (0..40).map(move |number| format!("{directory}/{number}{}", "n".repeat(240)))
 }
 
 #[test]
@@ -288,7 +289,8 @@ fn a_snapshot_of_one_file_that_is_salvaged_in_doubt_loses_its_identity() {
     let build = |volume: &Volume| {
         long_names("").for_each(|path| volume.write_file(path, b"").unwrap());
         volume.write_file("z", b"").unwrap();
-        volume.clone_tree("ballast", "s", SNAPSHOT).unwrap();
+        volume.write_file("older", &noise(2, 300 * KIB)).unwrap();
+        volume.clone_tree("older", "s", SNAPSHOT).unwrap();
         volume.write_file("newer", &noise(1, 400 * KIB)).unwrap();
     };
     lose_each_part_of(build, |volume| {
