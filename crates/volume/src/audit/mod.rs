@@ -16,7 +16,7 @@ use pandofs_store::{Batch, Damage, Scan, View};
 pub use salvage::Salvaged;
 
 use crate::error::unless_damaged;
-use crate::schema::{HEADER_KEY, Header, Place};
+use crate::schema::{HEADER_KEY, Header, Inode, Place};
 use crate::view::Cancel;
 use crate::{Error, Result, StoreError, Volume};
 
@@ -103,9 +103,18 @@ struct Audit {
     partial: Vec<Place>,
     /// Data from beneath damage that is known to have been deleted.
     stale: Vec<Range<Vec<u8>>>,
+    /// Inodes from beneath damage, whose permissions may have been narrowed since.
+    doubtful: Vec<Doubtful>,
     files: u64,
     directories: u64,
     bytes: u64,
+}
+
+struct Doubtful {
+    name: Place,
+    /// Where its record is. For a hard link that is not at its name.
+    content: Place,
+    inode: Inode,
 }
 
 impl Audit {
@@ -119,6 +128,7 @@ impl Audit {
             damage: Vec::new(),
             partial: Vec::new(),
             stale: Vec::new(),
+            doubtful: Vec::new(),
             files: 0,
             directories: 0,
             bytes: 0,
@@ -156,7 +166,10 @@ impl Audit {
         let known = BTreeSet::from_iter(self.findings.iter().map(|(place, _)| place.clone()));
         self.findings.extend(beneath.findings.into_iter().filter(|(place, _)| !known.contains(place)));
         self.partial.extend(beneath.partial);
-        self.stale = beneath.stale;
+        for Doubtful { name, inode: Inode { mode, uid, gid, .. }, .. } in &beneath.doubtful {
+            self.note(name, format!("its permissions are in doubt; it once had mode {mode:o} and owner {uid}:{gid}"));
+        }
+        (self.stale, self.doubtful) = (beneath.stale, beneath.doubtful);
         Ok(())
     }
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Audit;
 use super::links::LinkCheck;
 use super::plan::{lasting, tree_records};
+use super::{Audit, Doubtful};
 use crate::error::unless_damaged;
 use crate::schema::{Family, Inode, Mark, Number, Place, Record};
 use crate::time::random_identity;
@@ -99,6 +99,7 @@ impl Audit {
         if !inode.is_directory() {
             return self.check_leaf(place.clone(), &place, &inode);
         }
+        self.check_permissions(&place, &place, &inode)?;
         self.directories += 1;
         expected.directories.insert(place, (inode, 0));
         Ok(())
@@ -107,10 +108,18 @@ impl Audit {
     /// Checks a name of anything but a directory.
     fn check_leaf(&mut self, name: Place, content: &Place, inode: &Inode) -> Result<()> {
         (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(inode.size_bytes));
+        self.check_permissions(&name, content, inode)?;
         if !self.has_certain_records(&name, content)? {
             self.note_partial(name, "damage may have taken a later version of it");
         } else if !self.check_file(content, inode)? {
             self.note_partial(name, "part of its data cannot be read");
+        }
+        Ok(())
+    }
+
+    fn check_permissions(&mut self, name: &Place, content: &Place, inode: &Inode) -> Result<()> {
+        if !self.damage.is_empty() && inode.kind != Kind::Symlink && !self.is_certain(&content.record_key())? {
+            self.doubtful.push(Doubtful { name: name.clone(), content: content.clone(), inode: inode.clone() });
         }
         Ok(())
     }

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use pandofs_store::{Batch, Scan, Store, View};
 
 use super::plan::{Relative, Stretch, relatives, stretches, tree_records};
-use super::{Audit, Problem};
+use super::{Audit, Doubtful, Problem};
 use crate::change::{Chore, Serials};
 use crate::error::unless_damaged;
 use crate::schema::{Family, HEADER_KEY, Header, Inode, Litter, Mark, Number, Origin, Place, Record, marks_below};
 use crate::time::random_identity;
 use crate::view::Cancel;
-use crate::{Error, Kind, NAME_BYTES_MAX, Result, Volume};
+use crate::{Caller, Error, Kind, NAME_BYTES_MAX, Result, Volume, acl};
 
 const BATCH_BYTES: usize = 4 << 20;
 /// One repair can call for another, such as a directory's link count after a subdirectory is restored.
@@ -39,6 +39,7 @@ impl Volume {
     ///
     /// A file that may have lost part of its data, or its attributes, gets `.damaged` after its name. Where damage has
     /// taken a change, it has what was there before, if that is still stored, and otherwise zeros.
+    /// A file or directory whose permissions are in doubt is open only to the current user.
     /// A snapshot that has lost anything gets a new identity. A branch becomes a plain clone, and grants and
     /// reservations are left behind.
     ///
@@ -109,6 +110,9 @@ impl Copier<'_> {
                 self.put(&place.prefix(Family::Index), &Mark { epoch: None, ..mark }.encode())?;
             }
         }
+        for Doubtful { content, inode, .. } in &audit.doubtful {
+            self.put(&content.record_key(), &made_private(inode.clone()).encode(Number::ZERO))?;
+        }
         audit.stale.iter().for_each(|keys| _ = self.batch.delete_range(keys.clone()));
         for place in &audit.partial {
             if !audit.is_certain(&place.record_key())? {
@@ -164,6 +168,14 @@ impl Copier<'_> {
         }
         Ok(())
     }
+}
+
+/// Shuts out all but the salvaging user, who can read the whole image anyway.
+fn made_private(mut inode: Inode) -> Inode {
+    Caller { uid: inode.uid, gid: inode.gid, .. } = Caller::current();
+    inode.mode = if inode.is_directory() { 0o700 } else { 0o600 | (inode.mode & 0o100) };
+    acl::follow_mode(&mut inode);
+    inode
 }
 
 /// Makes a copy consistent, and returns the audit that found it so.

@@ -233,6 +233,15 @@ fn assert_honest_salvage(image: &[u8], options: Options, original: &Volume) {
         }
     }
     assert!(files.keys().all(|path| saved.contains_key(path) || is_named(&lost, path)), "{lost:?}");
+    for entry in copy.view().tree("/").unwrap().walk().map(Result::unwrap) {
+        let is_set_aside = entry.path.extension().is_some_and(|ending| ending == "damaged");
+        let (path, mode) =
+            (if is_set_aside { entry.path.with_extension("") } else { entry.path }, entry.attributes.mode);
+        if let Ok(latest) = original.metadata(&path) {
+            let is_link = entry.attributes.kind == pandofs_volume::Kind::Symlink;
+            assert!(mode == latest.mode || mode & 0o7077 == 0 || is_link, "{path:?} was salvaged with mode {mode:o}");
+        }
+    }
     let snapshots = original.view().clones("/").unwrap();
     for clone in copy.view().clones("/").unwrap().into_iter().filter(|clone| clone.identity.is_some()) {
         let paths = Vec::from_iter(snapshots.iter().filter(|old| old.identity == clone.identity).map(|old| &old.path));
@@ -281,6 +290,21 @@ fn salvage_does_not_bring_back_data_whose_deletes_alone_are_lost() {
     lose_each_part_of(build, |volume| {
         long_names("d").for_each(|path| unlink(volume, &path).unwrap());
         volume.clone_tree("d", "snapshot", SNAPSHOT).unwrap();
+    });
+}
+
+#[test]
+fn salvage_does_not_open_what_a_lost_change_had_closed() {
+    let build = |volume: &Volume| {
+        volume.create_directories("d/inner").unwrap();
+        long_names("d").for_each(|path| volume.write_file(path, b"public").unwrap());
+        volume.write_file("d/file", b"public").unwrap();
+        volume.write_file("d/linked", b"public").unwrap();
+        link(volume, "d/linked", "d/link").unwrap();
+    };
+    lose_each_part_of(build, |volume| {
+        let paths = long_names("d").chain(["d/file", "d/link", "d/inner", "d"].map(String::from));
+        paths.for_each(|path| chmod(volume, &path, 0o700).unwrap());
     });
 }
 
