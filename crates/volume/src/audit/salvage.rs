@@ -65,6 +65,8 @@ impl Volume {
         let mended = new.writer().replace_all(|| {
             let mut copier = Copier { old: &old.beneath_damage(), store, batch: Batch::new() };
             Litter::Everywhere.put(copier.batch.put(HEADER_KEY, header.encode()), 0);
+            // This stays only if the old root's record is lost, and with it who may enter.
+            copier.put(&Place::tree().record_key(), &Inode::root(0o700, self.clock().now()).encode(Number::ZERO))?;
             copier.copy_all(&audit)?;
             let mended = mend(store, &audit.partial)?;
             disown_snapshots(store, &audit)?;

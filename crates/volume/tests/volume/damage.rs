@@ -347,6 +347,11 @@ fn salvage_never_passes_off_an_earlier_version() {
 }
 
 #[test]
+fn salvage_keeps_others_out_of_a_root_whose_record_is_lost() {
+    for_seeds(139..140, salvage_random_history);
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn soak_salvage_of_random_histories() {
     for_seeds(100..1100, salvage_random_history);
