@@ -237,7 +237,10 @@ fn assert_honest_salvage(image: &[u8], options: Options, original: &Volume) {
         let is_set_aside = entry.path.extension().is_some_and(|ending| ending == "damaged");
         let (path, mode) =
             (if is_set_aside { entry.path.with_extension("") } else { entry.path }, entry.attributes.mode);
-        if let Ok(latest) = original.metadata(&path) {
+        // A name that is set aside may be an earlier link to another file, which has its own mode.
+        if let Ok(latest) = original.metadata(&path)
+            && (!is_set_aside || latest.inode == entry.attributes.inode)
+        {
             let is_link = entry.attributes.kind == pandofs_volume::Kind::Symlink;
             assert!(mode == latest.mode || mode & 0o7077 == 0 || is_link, "{path:?} was salvaged with mode {mode:o}");
         }
